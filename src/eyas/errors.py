@@ -47,6 +47,10 @@ class CheckError(ExecutionError, ValueError):
     """A call broke an assumption of the model, such as a size or the range of an index."""
 
 
+class DeadlineError(ExecutionError, TimeoutError):
+    """A call was ended because it ran past its timeout."""
+
+
 class OutOfMemoryError(ExecutionError, MemoryError):
     """A call needs more memory than can be had."""
 

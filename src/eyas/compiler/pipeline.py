@@ -8,6 +8,7 @@ from eyas.compiler.flow.deduplicate_executables import deduplicate_executables
 from eyas.compiler.flow.form_dispatches import form_dispatches
 from eyas.compiler.flow.generalize_executables import generalize_executables
 from eyas.compiler.flow.outline_dispatches import outline_dispatches
+from eyas.compiler.flow.place_state_updates import place_state_updates
 from eyas.compiler.graph.debug import lower_debug_ops
 from eyas.compiler.graph.passes.choose_layouts import choose_layouts
 from eyas.compiler.graph.passes.fold_constants import fold_constants
@@ -30,7 +31,7 @@ from eyas.compiler.vm.lower_host_program import lower_host_program
 
 BACKENDS.update({"llvm-cpu": CpuBackend.parse, "reference": ReferenceBackend.parse})
 
-_HOST: Final = frozenset({"func", "size", "control"})
+_HOST: Final = frozenset({"func", "size", "control", "state"})
 # A user's own kernels are in this form from the start.
 _KERNELS: Final = frozenset({"flow.executable", "flow.dispatch"})
 
@@ -62,6 +63,7 @@ PIPELINE: Final[tuple[Phase, ...]] = (
         legal_after=_HOST | _KERNELS | {"graph.constant"},
         passes=(
             on_functions(form_dispatches, leaves=("flow.region",)),
+            on_functions(place_state_updates),
             on_module(outline_dispatches),
             on_module(deduplicate_executables),  # Before code generation: each kernel once.
             on_module(generalize_executables, optional=True),
@@ -81,7 +83,7 @@ PIPELINE: Final[tuple[Phase, ...]] = (
     ),
     Phase(
         "vm",
-        legal_after=frozenset({"vm", "hal.executable", "hal.weight"}),
+        legal_after=frozenset({"vm", "hal.executable", "hal.weight", "state.declare"}),
         passes=(on_module(lower_host_program, leaves=("vm.func",)),),
     ),
 )

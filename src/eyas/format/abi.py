@@ -25,7 +25,7 @@ class Call(enum.IntEnum):
     # The shape of each argument, then of each result. The callee writes the results' shapes.
     SIZES = 1
     CONSTANTS = 2  # The address of each constant.
-    STATE = 3  # Reserved for the addresses of state buffers. Zero.
+    STATE = 3  # The address of each state tensor.
     # `int64_t reserve(int64_t *call, int64_t buffer, int64_t bytes)` replaces a buffer whose
     # capacity is too small and returns its address, or 0. A result's shape is set by then.
     RESERVE = 4
@@ -34,10 +34,20 @@ class Call(enum.IntEnum):
     PARALLEL_FOR = 5
     POOL = 6
     THREADS = 7
-    CANCELLED = 8  # Another thread may set it. The call then ends at the next dispatch.
+    CANCELLED = 8  # Zero, until another thread asks for `Attention`.
     SITE = 9  # After a failed check: its index in the module's sites.
     DETAILS = 10  # The values that its message shows.
     WORD_COUNT = DETAILS + DETAIL_COUNT
+
+
+class Attention(enum.IntEnum):
+    CANCEL = 1  # The call ends at the next dispatch or iteration.
+    # Only for a function that says it `polls`. Its next iteration calls `reserve` for the buffer
+    # POLL_BUFFER, which clears this, and ends the call by giving 0.
+    POLL = 2
+
+
+POLL_BUFFER: Final = -1
 
 
 class Dispatch(enum.IntEnum):

@@ -45,6 +45,7 @@ class Opcode(enum.Enum):
     LOOP = (21, False, (), 0)
     EXIT_UNLESS = (22, False, (), 1)
     END = (23, False, (), 0)
+    STATE = (24, True, ("index",), 0)
 
     def __init__(
         self, number: int, has_result: bool, immediates: tuple[str, ...], operands: int

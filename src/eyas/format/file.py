@@ -15,7 +15,7 @@ from eyas.format.abi import ABI_VERSION, ALIGNMENT_BYTES
 from eyas.format.dtypes import Array, as_bytes
 from eyas.format.module import Extent, Program
 
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 
 # As in PNG, the line ends show a transfer in text mode.
 MAGIC: Final = b"\x89EYAS\r\n\x1a"

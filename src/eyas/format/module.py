@@ -38,6 +38,10 @@ class Function:
     arena_blocks: int
     registers: int
     bytecode: tuple[int, ...]
+    # Whether the inputs' shapes alone decide the results' shapes.
+    has_foreseeable_results: bool = False
+    # Whether it has a loop, which answers `abi.Attention.POLL`.
+    polls: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,3 +111,5 @@ class Program:
     # Text that the compiler was asked to keep, by file name.
     sources: tuple[Entry, ...] = ()
     source_map: SourceMap | None = None
+    # Shapes are static. A `default` is the initial value; without one it is zeros.
+    state: tuple[Parameter, ...] = ()

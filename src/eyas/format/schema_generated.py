@@ -457,7 +457,21 @@ class Function(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
         return o == 0
 
-def FunctionStart(builder): builder.StartObject(6)
+    # Function
+    def HasForeseeableResults(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
+        if o != 0:
+            return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
+        return False
+
+    # Function
+    def Polls(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
+        return False
+
+def FunctionStart(builder): builder.StartObject(8)
 def FunctionAddName(builder, name): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
 def FunctionAddInputs(builder, inputs): builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(inputs), 0)
 def FunctionStartInputsVector(builder, numElems): return builder.StartVector(4, numElems, 4)
@@ -467,6 +481,8 @@ def FunctionAddArenaBlocks(builder, arenaBlocks): builder.PrependInt32Slot(3, ar
 def FunctionAddRegisters(builder, registers): builder.PrependInt32Slot(4, registers, 0)
 def FunctionAddBytecode(builder, bytecode): builder.PrependUOffsetTRelativeSlot(5, flatbuffers.number_types.UOffsetTFlags.py_type(bytecode), 0)
 def FunctionStartBytecodeVector(builder, numElems): return builder.StartVector(8, numElems, 8)
+def FunctionAddHasForeseeableResults(builder, hasForeseeableResults): builder.PrependBoolSlot(6, hasForeseeableResults, 0)
+def FunctionAddPolls(builder, polls): builder.PrependBoolSlot(7, polls, 0)
 def FunctionEnd(builder): return builder.EndObject()
 
 try:
@@ -484,6 +500,8 @@ class FunctionT(object):
         self.arenaBlocks = 0  # type: int
         self.registers = 0  # type: int
         self.bytecode = None  # type: List[int]
+        self.hasForeseeableResults = False  # type: bool
+        self.polls = False  # type: bool
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -527,6 +545,8 @@ class FunctionT(object):
                     self.bytecode.append(function.Bytecode(i))
             else:
                 self.bytecode = function.BytecodeAsNumpy()
+        self.hasForeseeableResults = function.HasForeseeableResults()
+        self.polls = function.Polls()
 
     # FunctionT
     def Pack(self, builder):
@@ -567,6 +587,8 @@ class FunctionT(object):
         FunctionAddRegisters(builder, self.registers)
         if self.bytecode is not None:
             FunctionAddBytecode(builder, bytecode)
+        FunctionAddHasForeseeableResults(builder, self.hasForeseeableResults)
+        FunctionAddPolls(builder, self.polls)
         function = FunctionEnd(builder)
         return function
 
@@ -1742,7 +1764,31 @@ class Program(object):
             return obj
         return None
 
-def ProgramStart(builder): builder.StartObject(12)
+    # Program
+    def State(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(28))
+        if o != 0:
+            x = self._tab.Vector(o)
+            x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
+            x = self._tab.Indirect(x)
+            obj = Parameter()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
+    # Program
+    def StateLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(28))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Program
+    def StateIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(28))
+        return o == 0
+
+def ProgramStart(builder): builder.StartObject(13)
 def ProgramAddName(builder, name): builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
 def ProgramAddCompilerVersion(builder, compilerVersion): builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(compilerVersion), 0)
 def ProgramAddAbiVersion(builder, abiVersion): builder.PrependInt32Slot(2, abiVersion, 0)
@@ -1762,6 +1808,8 @@ def ProgramStartVariantsVector(builder, numElems): return builder.StartVector(4,
 def ProgramAddSources(builder, sources): builder.PrependUOffsetTRelativeSlot(10, flatbuffers.number_types.UOffsetTFlags.py_type(sources), 0)
 def ProgramStartSourcesVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def ProgramAddSourceMap(builder, sourceMap): builder.PrependUOffsetTRelativeSlot(11, flatbuffers.number_types.UOffsetTFlags.py_type(sourceMap), 0)
+def ProgramAddState(builder, state): builder.PrependUOffsetTRelativeSlot(12, flatbuffers.number_types.UOffsetTFlags.py_type(state), 0)
+def ProgramStartStateVector(builder, numElems): return builder.StartVector(4, numElems, 4)
 def ProgramEnd(builder): return builder.EndObject()
 
 try:
@@ -1785,6 +1833,7 @@ class ProgramT(object):
         self.variants = None  # type: List[VariantT]
         self.sources = None  # type: List[EntryT]
         self.sourceMap = None  # type: Optional[SourceMapT]
+        self.state = None  # type: List[ParameterT]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -1860,6 +1909,14 @@ class ProgramT(object):
                     self.sources.append(entry_)
         if program.SourceMap() is not None:
             self.sourceMap = SourceMapT.InitFromObj(program.SourceMap())
+        if not program.StateIsNone():
+            self.state = []
+            for i in range(program.StateLength()):
+                if program.State(i) is None:
+                    self.state.append(None)
+                else:
+                    parameter_ = ParameterT.InitFromObj(program.State(i))
+                    self.state.append(parameter_)
 
     # ProgramT
     def Pack(self, builder):
@@ -1927,6 +1984,14 @@ class ProgramT(object):
             sources = builder.EndVector()
         if self.sourceMap is not None:
             sourceMap = self.sourceMap.Pack(builder)
+        if self.state is not None:
+            statelist = []
+            for i in range(len(self.state)):
+                statelist.append(self.state[i].Pack(builder))
+            ProgramStartStateVector(builder, len(self.state))
+            for i in reversed(range(len(self.state))):
+                builder.PrependUOffsetTRelative(statelist[i])
+            state = builder.EndVector()
         ProgramStart(builder)
         if self.name is not None:
             ProgramAddName(builder, name)
@@ -1951,6 +2016,8 @@ class ProgramT(object):
             ProgramAddSources(builder, sources)
         if self.sourceMap is not None:
             ProgramAddSourceMap(builder, sourceMap)
+        if self.state is not None:
+            ProgramAddState(builder, state)
         program = ProgramEnd(builder)
         return program
 

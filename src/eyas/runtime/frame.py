@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Final
 
 from eyas.errors import ArgumentError, OutOfMemoryError
-from eyas.format.abi import Call
+from eyas.format.abi import POLL_BUFFER, Attention, Call
 from eyas.format.dtypes import Array
-from eyas.runtime.interpreter import RESERVE_TYPE
+from eyas.runtime.callbacks import guarded_callback
 from eyas.runtime.memory import address_of
 from eyas.runtime.results import ResultMemory
 from eyas.runtime.signature import TensorSpec, shape_text
@@ -45,7 +46,10 @@ class Frame:
         self.address = ctypes.addressof(self.call)
         # Weakly, so that dropping a module frees its arenas without waiting for the collector.
         proxy = weakref.proxy(self)
-        self._callback = RESERVE_TYPE(lambda call, index, size: proxy._reserve(index, size))
+        self._callback = guarded_callback(
+            lambda call, index, size_bytes: proxy._reserve(index, size_bytes),
+            functools.partial(setattr, proxy, "error"),
+        )
         self.call[Call.BUFFERS] = ctypes.addressof(self.buffers)
         self.call[Call.SIZES] = ctypes.addressof(self._sizes)
         self.call[Call.RESERVE] = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
@@ -82,6 +86,10 @@ class Frame:
             self.buffers[2 * index + 1] = _MISSING
 
     def _reserve(self, index: int, size_bytes: int) -> int:
+        if index == POLL_BUFFER:  # Coming here has run the handlers of any signals.
+            if self.call[Call.CANCELLED] == Attention.POLL:
+                self.call[Call.CANCELLED] = 0
+            return 1
         try:
             if index < self._first_block:
                 memory = self._result(index)
@@ -89,12 +97,10 @@ class Frame:
                 self._blocks.pop(index, None)  # Before its successor is allocated.
                 self.buffers[2 * index + 1] = _MISSING
                 memory = self._blocks[index] = self._allocate_block(size_bytes)
-        except BaseException as error:  # It cannot unwind through native code.
-            too_large = isinstance(error, MemoryError | OSError | OverflowError | ValueError)
-            if too_large and not isinstance(error, ArgumentError):
-                error = OutOfMemoryError(f"cannot allocate {size_bytes:,} bytes")
-            self.error = error
-            return 0
+        except ArgumentError:
+            raise
+        except (MemoryError, OSError, OverflowError, ValueError):
+            raise OutOfMemoryError(f"cannot allocate {size_bytes:,} bytes") from None
         address = self.buffers[2 * index] = address_of(memory)
         self.buffers[2 * index + 1] = memory.nbytes
         return address

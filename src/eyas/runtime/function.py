@@ -3,25 +3,37 @@
 from __future__ import annotations
 
 import ctypes
+import math
+import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, cast
 
 import numpy as np
 
-from eyas.errors import ArgumentError, CheckError, ExecutionError, OutOfMemoryError, unknown_name
-from eyas.format.abi import DETAIL_COUNT, Call, Status
-from eyas.format.bytecode import Opcode, decode
+from eyas.errors import (
+    ArgumentError,
+    CheckError,
+    DeadlineError,
+    ExecutionError,
+    OutOfMemoryError,
+    unknown_name,
+)
+from eyas.format.abi import DETAIL_COUNT, Attention, Call, Status
 from eyas.format.dtypes import Array
 from eyas.format.mapping import ModuleFile
-from eyas.runtime.devices import DEVICES, Device, Entry, choose_variant
+from eyas.runtime.devices import DEVICES, Device, Entry, Words, choose_variant
 from eyas.runtime.frame import Frame
 from eyas.runtime.interpreter import Interpreter
 from eyas.runtime.memory import DATA_OFFSET, address_of, allocate_pages, pointer_at
 from eyas.runtime.results import Results
 from eyas.runtime.signature import TensorSpec
+from eyas.runtime.state import State
+from eyas.runtime.watchdog import watched
 
 _ABSENT: Final = object()
+# How often a call that waits for its turn on a session looks at its deadline.
+_TURN_SECONDS: Final = 0.01
 
 
 @dataclass(frozen=True)
@@ -45,11 +57,20 @@ class LoadedVariant:
 
 
 class Function:
-    """Any number of threads may call it at once. Each call has an arena to itself."""
+    """Any number of threads may call it at once. Each call has an arena to itself.
+
+    If the module has state, the calls on one session take turns.
+    """
 
     def __init__(
-        self, file: ModuleFile, index: int, options: RunOptions, load: Callable[[], LoadedVariant]
+        self,
+        file: ModuleFile,
+        index: int,
+        options: RunOptions,
+        load: Callable[[], LoadedVariant],
+        state: State,
     ) -> None:
+        self._state = state
         self._file, self._index, self._options, self._load = file, index, options, load
         self._description = description = file.program.functions[index]
         self.name = description.name
@@ -58,10 +79,8 @@ class Function:
         self._input_dtypes = [spec.dtype for spec in self.inputs]
         self._output_names = [spec.name for spec in self.outputs]
         self._positions = {spec.name: position for position, spec in enumerate(self.inputs)}
+        self._polls = description.polls
         self._idle: list[tuple[Frame, Entry]] = []
-        self._sizes_come_from_data = any(
-            instruction.opcode is Opcode.LOAD for instruction in decode(description.bytecode)
-        )
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))
@@ -75,11 +94,17 @@ class Function:
         self,
         inputs: Mapping[str, object] | Sequence[object] | Array,
         out: Mapping[str, Array] | Sequence[Array | None] | Array | None = None,
+        timeout: float | None = None,
     ) -> Any:
-        """As calling it. `out` gives buffers for some or all results, by name or by position."""
+        """As calling it. `out` gives buffers for some or all results, by name or by position.
+
+        After `timeout` seconds the call ends, between two dispatches, with a `DeadlineError`.
+        """
+        if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout > 0):
+            raise ArgumentError(f"timeout must be a positive number of seconds, not {timeout!r}")
         if isinstance(inputs, Mapping):
-            return self.call((), inputs, out)
-        return self.call(inputs if isinstance(inputs, Sequence) else [inputs], {}, out)
+            return self.call((), inputs, out, timeout)
+        return self.call(inputs if isinstance(inputs, Sequence) else [inputs], {}, out, timeout)
 
     def _in_order(self, positional: Sequence[object], named: Mapping[str, object]) -> list[object]:
         extra = len(self.inputs) - len(positional)
@@ -101,7 +126,13 @@ class Function:
                 values[self._positions[spec.name]] = spec.default
         return values
 
-    def call(self, values: Sequence[Any], named: Mapping[str, object], out: Any = None) -> Any:
+    def call(
+        self,
+        values: Sequence[Any],
+        named: Mapping[str, object],
+        out: Any = None,
+        timeout: float | None = None,
+    ) -> Any:
         # A small model's whole call is a few microseconds, so the usual path is all inline.
         if named or len(values) != len(self.inputs):
             values = self._in_order(values, named)
@@ -135,11 +166,13 @@ class Function:
                     results.append(array := make())
                     buffers[word] = pointer_at(id(array) + DATA_OFFSET).value
                     word += 2
+            if timeout is not None or self._polls:
+                entry = watched(entry, frame.call, timeout or math.inf, self._polls)
             if status := entry(frame.address):
                 raise self._failure(status, frame)
             if not foreseen:
                 frame.results = []
-                if not self._sizes_come_from_data:
+                if self._description.has_foreseeable_results:
                     frame.foresee(results)
         finally:
             self._idle.append(idle)
@@ -157,7 +190,8 @@ class Function:
         frame.call[Call.THREADS] = options.threads
         loaded.device.prepare(frame.call)
         native = None if options.interpret else loaded.device.entry(self._index)
-        return frame, native or Interpreter(self._description, loaded.device)
+        entry = native or Interpreter(self._description, loaded.device)
+        return frame, _with_state(entry, frame.call, self._state) if self._state else entry
 
     def _supplied(self, out: Any, arguments: list[Array]) -> list[Array | None]:
         if out is None:
@@ -193,4 +227,22 @@ class Function:
             return CheckError(f"{site.location}: {cause}" if site.location else cause)
         if status == Status.SIZE_OVERFLOW:
             return OutOfMemoryError("the sizes in this call overflow 64 bits")
+        if status == Status.CANCELLED:
+            return DeadlineError(f"the call of {self.name!r} ran past its timeout")
         return ExecutionError(f"the call ended with status {Status(status).name}")
+
+
+def _with_state(entry: Entry, call: Words, state: State) -> Entry:
+    call[Call.STATE] = ctypes.addressof(state.addresses)
+
+    def run(address: int) -> int:
+        while not state.lock.acquire(timeout=_TURN_SECONDS):
+            if call[Call.CANCELLED] == Attention.CANCEL:
+                return Status.CANCELLED
+        try:
+            state.ensure_allocated()
+            return entry(address)
+        finally:
+            state.lock.release()
+
+    return run

@@ -6,13 +6,13 @@ import ctypes
 from collections.abc import Callable, Sequence
 from typing import Final
 
-from eyas.format.abi import WORD_BYTES, Call, Status
+from eyas.format.abi import WORD_BYTES, Attention, Call, Status
 from eyas.format.bytecode import Instruction, Nested, Opcode, decode, nest
 from eyas.format.module import Function
+from eyas.runtime.callbacks import RESERVE_TYPE
 from eyas.runtime.devices import Device, Words
 from eyas.runtime.memory import pointer_at
 
-RESERVE_TYPE: Final = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
 _EXIT: Final = -1
 _ARITHMETIC: Final[dict[Opcode, Callable[..., int]]] = {
     Opcode.ADD: lambda a, b: a + b,
@@ -59,7 +59,7 @@ class Interpreter:
                 status = self._run(bodies[operands[0] < 0], call, registers)
             elif opcode is Opcode.LOOP:
                 while status is None:
-                    cancelled = call[Call.CANCELLED]
+                    cancelled = call[Call.CANCELLED] == Attention.CANCEL
                     status = (
                         Status.CANCELLED if cancelled else self._run(bodies[0], call, registers)
                     )
@@ -81,7 +81,7 @@ class Interpreter:
                 return Status.CHECK_FAILED
         elif step.opcode is Opcode.DISPATCH:
             kernel, first_site = step.immediates
-            if call[Call.CANCELLED]:
+            if call[Call.CANCELLED] == Attention.CANCEL:
                 return Status.CANCELLED
             if failed := self._device.dispatch(call, kernel, operands):
                 call[Call.SITE] = first_site + failed - 1
@@ -115,4 +115,6 @@ def _compute(call: Words, step: Instruction, operands: Sequence[int]) -> int:
         return _word(call[Call.SIZES], index).value
     if opcode is Opcode.CONSTANT:
         return _word(call[Call.CONSTANTS], index).value
+    if opcode is Opcode.STATE:
+        return _word(call[Call.STATE], index).value
     return _word(call[Call.BUFFERS], 2 * index).value

@@ -16,6 +16,7 @@ from eyas.format.module import Program
 from eyas.runtime.devices import DEVICES
 from eyas.runtime.function import Function, LoadedVariant, RunOptions
 from eyas.runtime.signature import TensorSpec
+from eyas.runtime.state import State
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -58,12 +59,15 @@ class _VariantLoader:
 class Module:
     """A compiled model. Calling it calls its main function, and `module[name]` gives another."""
 
-    def __init__(self, file: ModuleFile, options: RunOptions) -> None:
+    def __init__(
+        self, file: ModuleFile, options: RunOptions, loader: _VariantLoader | None = None
+    ) -> None:
         self.file = file
         self.options = options
-        loader = _VariantLoader(file, options.device)
+        self.state = State(file)
+        self._loader = loader = loader or _VariantLoader(file, options.device)
         self.functions = {
-            description.name: Function(file, index, options, loader)
+            description.name: Function(file, index, options, loader, self.state)
             for index, description in enumerate(file.program.functions)
         }
         only = next(iter(self.functions.values())) if len(self.functions) == 1 else None
@@ -91,6 +95,10 @@ class Module:
         """What the source model said about itself."""
         return {entry.key: entry.value for entry in self.program.metadata}
 
+    def session(self) -> Module:
+        """The same weights and code, with state of its own that has its initial values."""
+        return Module(self.file, self.options, self._loader)
+
     def __getitem__(self, name: str) -> Function:
         if name not in self.functions:
             raise ArgumentError(unknown_name("function", name, list(self.functions)))
@@ -103,19 +111,25 @@ class Module:
         self,
         inputs: Mapping[str, object] | Sequence[object] | Array,
         out: Mapping[str, Array] | Sequence[Array | None] | Array | None = None,
+        timeout: float | None = None,
     ) -> Any:
         """See `Function.run`."""
-        return self.main.run(inputs, out)
+        return self.main.run(inputs, out, timeout)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the module file. It appears whole or not at all."""
+        """Write the module file. It appears whole or not at all, and has the initial state."""
         from eyas.format.atomic_file import atomic_file  # A third of the runtime's import time.
 
         with atomic_file(path) as file:
             file.write(self.file.data)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return load, (self.file.data[:], self.options.device, self.options.threads)
+        arguments = self.file.data[:], self.options.device, self.options.threads
+        return load, arguments, dict(self.state) or None
+
+    def __setstate__(self, values: Mapping[str, Array]) -> None:
+        for name, value in values.items():
+            self.state[name] = value
 
     def __repr__(self) -> str:
         return f"<eyas.Module {'; '.join(map(repr, self.functions.values()))}>"

@@ -19,6 +19,7 @@ from eyas.format.module import KernelSource, Parameter
 from eyas.runtime.devices import Device, Words
 from eyas.runtime.function import Function, LoadedVariant
 from eyas.runtime.module import Module
+from eyas.runtime.state import State
 
 
 @dataclass(frozen=True)
@@ -101,4 +102,4 @@ def traced(
     renumbered = dataclasses.replace(program, functions=tuple(functions))
     loaded.device = _ObservedDevice(loaded.device, dispatches, observer)
     file = dataclasses.replace(module.file, program=renumbered)
-    return Function(file, index, module.options, lambda: loaded)
+    return Function(file, index, module.options, lambda: loaded, State(file))

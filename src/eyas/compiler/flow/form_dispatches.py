@@ -11,7 +11,7 @@ from typing import Final
 from eyas.compiler.flow.anchors import grow_anchors
 from eyas.compiler.flow.ops import DispatchRegion, Yield
 from eyas.compiler.flow.structure import has_contiguous_rows, is_rematerialized
-from eyas.compiler.graph import ops
+from eyas.compiler.graph import ops, state
 from eyas.compiler.graph.ops.contractions import is_product
 from eyas.compiler.ir import dims, location
 from eyas.compiler.ir.builtin import Function
@@ -48,16 +48,18 @@ def form_dispatches(function: Function) -> None:
         stored = _choose_stored(block)
         for op in block:
             if isinstance(op, ops.GraphOp) and op.result in stored:
-                _wrap(block, op)
+                wrap_in_region(op)
     remove_dead_ops(function)
 
 
 def _separate_results(block: Block) -> None:
-    """Copy what a terminator or a loop takes, unless a dispatch can write it in place for them."""
-    for op in block:
-        if op is not block.last and not isinstance(op, ops.Loop):
-            continue
-        taken: dict[Value, None] = {}
+    """Copy what a terminator, a loop or state takes, unless a dispatch can write it there."""
+    updates = block.ops(state.Update)
+    # State goes first, so that a cache which is also returned stays in place.
+    takers = [*block.ops(ops.Loop), *updates, block.last]
+    taken: set[Value] = set()
+    for op in filter(None, takers):
+        operands = []
         for position, value in enumerate(op.operands):
             producer = value.producer
             is_own = isinstance(producer, ops.GraphOp) and producer.block is block
@@ -66,8 +68,11 @@ def _separate_results(block: Block) -> None:
             if not stays and (not is_own or is_shared or isinstance(producer, ops.Constant)):
                 b = Builder(block, op, producer.location if producer else op.location)
                 value = b.create(ops.Reshape, [value], [value.type]).result
-            taken[value] = None
-        op.set_operands(taken)
+            taken.add(value)
+            operands.append(value)
+        op.set_operands(operands)
+    for update in updates:
+        block.insert(update, block.last)
 
 
 def _copy_views_into(block: Block) -> None:
@@ -190,8 +195,10 @@ def _repeats(op: Op, position: int) -> bool:
     return isinstance(op, ops.Gather) if position == 0 else isinstance(op, ops.Pad)
 
 
-def _wrap(block: Block, root: ops.GraphOp) -> None:
-    body = Block()
+def wrap_in_region(root: Op) -> None:
+    """Make a dispatch of `root` and all that lies between it and earlier dispatches."""
+    block, body = root.block, Block()
+    assert block is not None
     copies: dict[Value, Value] = {}
     for op in _members(root):
         body.insert(op.clone(copies))

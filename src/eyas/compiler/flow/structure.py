@@ -9,7 +9,7 @@ from eyas.compiler.graph import ops
 from eyas.compiler.graph.ops.views import resolve_views
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.builtin import Function
-from eyas.compiler.ir.core import Op, Value
+from eyas.compiler.ir.core import Block, Op, Value
 from eyas.compiler.ir.dims import Dim, Shape
 from eyas.compiler.ir.indices import Index, flatten, index_over
 
@@ -66,13 +66,20 @@ def has_contiguous_rows(value: Value, stored: Container[Value] = ()) -> bool:
     return last is None or dims.linear_coefficient(flatten(base_index, base.shape), last) == 1
 
 
+def overwritable_operand(body: Block, result: Value) -> Value | None:
+    """What a dispatch reads whose memory it may be given for its result, which saves it a copy."""
+    op = result.producer
+    if not isinstance(op, ops.Scatter) or op.block is not body:
+        return None
+    source = op.target.producer
+    is_outside = source is None or source.block is not body
+    uses = sum(user.operands.count(op.target) for user in op.target.users if user.block is body)
+    return op.target if is_outside and uses == 1 else None
+
+
 def overwritable_argument(kernel: Function) -> int | None:
-    """The argument whose memory the kernel may be given for its result, which saves it a copy."""
-    op = kernel.returned[0].producer
-    if isinstance(op, ops.Scatter) and op.target in kernel.arguments:
-        is_only_use = op.target.user_count == 1 and op.operands.count(op.target) == 1
-        return kernel.arguments.index(op.target) if is_only_use else None
-    return None
+    target = overwritable_operand(kernel.body, kernel.returned[0])
+    return None if target is None else kernel.arguments.index(target)
 
 
 def carried_index(op: Op, known: dict[Value, Index]) -> Index | None:

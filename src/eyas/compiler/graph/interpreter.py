@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eyas.compiler.graph import ops
+from eyas.compiler.graph import ops, state
 from eyas.compiler.graph.ops.elementwise import IndexOutOfRange
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.builtin import Function
@@ -17,22 +17,26 @@ from eyas.errors import CheckError
 from eyas.format.dtypes import Array
 
 
-def interpret(function: Function, arguments: Sequence[Array]) -> list[Array]:
-    """Call a function whose symbols are all sizes of its arguments."""
+def interpret(
+    function: Function, arguments: Sequence[Array], states: dict[str, Array] | None = None
+) -> list[Array]:
+    """Call a function whose symbols are all sizes of its arguments. It updates `states`."""
     sizes: dict[Symbol, Dim] = {}
     for value, array in zip(function.arguments, arguments, strict=True):
         for size, actual in zip(value.shape, array.shape, strict=True):
             if symbol := dims.as_symbol(size):
                 sizes.setdefault(symbol, actual)
     try:
-        return Interpreter(sizes).run(function.body, arguments)
+        return Interpreter(sizes, states).run(function.body, arguments)
     except IndexOutOfRange as error:
         raise CheckError(located(error.op.location, str(error))) from None
 
 
 class Interpreter:
-    def __init__(self, sizes: dict[Symbol, Dim]) -> None:
+    def __init__(self, sizes: dict[Symbol, Dim], states: dict[str, Array] | None = None) -> None:
         self._sizes = sizes
+        self._states = {} if states is None else states
+        self._initial_states = dict(self._states)
         self._arrays: dict[Value, Array] = {}
 
     def size(self, dim: Dim) -> int:
@@ -78,6 +82,10 @@ class Interpreter:
             self._require(op, op.condition, op.message, op.values)
         elif isinstance(op, ops.ControlOp):
             self._arrays.update(zip(op.results, self._control(op, operands), strict=True))
+        elif isinstance(op, state.Load):
+            self._arrays[op.result] = self._initial_states[op.state.name]
+        elif isinstance(op, state.Update):
+            self._states.update(zip((s.name for s in op.states), operands, strict=True))
         elif isinstance(op, ops.BindSize):
             limit = dims.MAX_INTEGER
             self._sizes[op.bound_symbols()[0]] = dims.clamp(int(operands[0]), -limit, limit)

@@ -9,6 +9,7 @@ from typing import Any
 from eyas.compiler.flow import ops as flow
 from eyas.compiler.flow.structure import overwritable_argument
 from eyas.compiler.graph import ops as graph
+from eyas.compiler.graph import state
 from eyas.compiler.hal import ops as hal
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.attributes import Dense, SymbolRef, hashable
@@ -61,6 +62,7 @@ class _Bufferizer:
         # Where a tensor must go: the arena block, or for a function's result its position.
         self._blocks: dict[Value, Dim] = {}
         self._results = {value: index for index, value in enumerate(function.returned)}
+        self._states: dict[Value, SymbolRef] = {}
         self._block_count = 0
         self._positions = {op: position for position, op in enumerate(function.walk())}
         self._symbols = {s for op in function.walk() for s in (*op.symbols(), *op.region_symbols())}
@@ -70,7 +72,11 @@ class _Bufferizer:
         b = Builder(function.body, function.body.first, function.location)
         for value in function.arguments:
             self._buffers[value] = b.create(hal.ImportTensor, [value], [hal.BUFFER]).result
+        updates = function.body.ops(state.Update)
+        self._states = {v: s for op in updates for v, s in zip(op.values, op.states, strict=True)}
         self._lower_block(function.body)
+        for update in updates:
+            update.erase()
         b.before = function.terminator
         function.terminator.set_operands(
             [b.create(hal.ExportTensor, [self._buffers[v]], [v.type]).result for v in self._results]
@@ -96,6 +102,8 @@ class _Bufferizer:
             b = Builder(block, op, op.location)
             if isinstance(op, flow.Dispatch):
                 self._lower_dispatch(b, op)
+            elif isinstance(op, state.Load):
+                self._buffers[op.result] = _state_address(b, op.state)
             elif isinstance(op, graph.BindSize):
                 op.set_operands([self._buffer(b, op.source, {})])
             elif isinstance(op, graph.Loop):
@@ -147,7 +155,9 @@ class _Bufferizer:
         variants, kernel, result = executable.variants, executable.function, op.result
         bindings = [self._buffer(b, v, _layouts(variants, i)) for i, v in enumerate(op.bindings)]
         overwritable = overwritable_argument(kernel)
-        if overwritable is not None and self._may_overwrite(op, op.bindings[overwritable]):
+        if result in self._states:
+            self._buffers[result] = _state_address(b, self._states[result])
+        elif overwritable is not None and self._may_overwrite(op, op.bindings[overwritable]):
             self._buffers[result] = bindings[overwritable]
         elif result in self._blocks:
             self._receive(b, [result], [self._blocks[result]])
@@ -183,6 +193,10 @@ class _Bufferizer:
             return True
         assert block.last is not None
         return any(block.last.operands[block.arguments.index(v)] is new for v in carried)
+
+
+def _state_address(b: Builder, name: SymbolRef) -> Value:
+    return b.create(hal.StateAddress, (), [hal.BUFFER], state=name).result
 
 
 def _layouts(variants: list[hal.Variant], argument: int) -> dict[str, dict[str, int]]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Final
 
 from eyas.compiler.flow.ops import DispatchOp, ExecutableOp, KernelFunction
+from eyas.compiler.graph.state import Declare
 from eyas.compiler.ir.attributes import (
     DENSE,
     DIM,
@@ -100,6 +101,16 @@ class WeightAddress(BufferOp):
     def verify_references(self, definitions: Mapping[str, Op]) -> None:
         found = definitions.get(self.weight.name)
         self.expect(isinstance(found, Weight), f"{self.weight} is not a weight")
+
+
+class StateAddress(BufferOp):
+    name = "hal.state.address"
+    pure = True
+    state = Attribute(SYMBOL_REF)
+
+    def verify_references(self, definitions: Mapping[str, Op]) -> None:
+        found = definitions.get(self.state.name)
+        self.expect(isinstance(found, Declare), f"{self.state} is not state")
 
 
 class ImportTensor(BufferOp):

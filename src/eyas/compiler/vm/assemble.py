@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from eyas.compiler.graph.ops import CheckedIndex
+from eyas.compiler.graph.state import Declare
 from eyas.compiler.hal import ops as hal
 from eyas.compiler.ir.builtin import Module
 from eyas.compiler.ir.core import Block, Value
@@ -16,6 +17,7 @@ class Assembler:
     def __init__(self, module: Module) -> None:
         self._kernels = {op.sym_name: i for i, op in enumerate(module.body.ops(hal.Executable))}
         self._weights = {op.sym_name: i for i, op in enumerate(module.body.ops(hal.Weight))}
+        self._states = {op.sym_name: i for i, op in enumerate(module.body.ops(Declare))}
         self.sites: list[Site] = []
 
     def assemble(self, function: vm.Function) -> list[Instruction]:
@@ -38,6 +40,8 @@ class Assembler:
         attributes, first_site = op.attributes, len(self.sites)
         if op.opcode is Opcode.CONSTANT:
             return (self._weights[attributes["weight"].name],)
+        if op.opcode is Opcode.STATE:
+            return (self._states[attributes["state"].name],)
         if op.opcode is Opcode.CHECK:
             self._add_site(op.location, attributes["message"])
             return (first_site,)

@@ -198,6 +198,8 @@ class _Lowering:
             return self._emit(Opcode.BUFFER, index=self._buffer_indices[op.source])
         if isinstance(op, hal.WeightAddress):
             return self._emit(Opcode.CONSTANT, weight=op.weight)
+        if isinstance(op, hal.StateAddress):
+            return self._emit(Opcode.STATE, state=op.state)
         if isinstance(op, hal.Subspan):
             return self._emit(Opcode.ADD, self._addresses[op.source], self._size(op.offset_bytes))
         if isinstance(op, hal.ResultBuffer):

@@ -40,8 +40,8 @@ class Function(Container):
 class Instruction(Op):
     """Its immediates are attributes. Kernels, constants and sites are numbered in the file only.
 
-    `kernel` and `constant` name definitions. A check has a `message`; a dispatch has the locations
-    of its kernel's `checks`.
+    `entry`, `weight` and `state` name definitions. A check has a `message`; a dispatch has the
+    locations of its kernel's `checks`.
     """
 
     opcode: ClassVar[Opcode]
@@ -55,6 +55,7 @@ class Instruction(Op):
 
 _ATTRIBUTES: Final[dict[Opcode, dict[str, object]]] = {
     Opcode.CONSTANT: {"weight": Attribute(SYMBOL_REF)},
+    Opcode.STATE: {"state": Attribute(SYMBOL_REF)},
     Opcode.CHECK: {"message": Attribute(STR)},
     Opcode.DISPATCH: {
         "entry": Attribute(SYMBOL_REF),

@@ -10,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from eyas.compiler.graph.state import Declare, is_all_zero_bits
 from eyas.compiler.hal import ops as hal
 from eyas.compiler.hal.backend import DEFAULT_LINK_OPTIONS, LinkOptions, backend_for
 from eyas.compiler.hal.layouts import PanelLayout, row_major_pieces
@@ -81,6 +82,7 @@ def serialize(
         variants=variants,
         sources=tuple(entry for sources in captures for entry in _entries(sources)),
         source_map=build_source_map(module) if with_source_map else None,
+        state=tuple(_describe_state(op, constants) for op in module.body.ops(Declare)),
     )
     writer.finish(program)
     return program
@@ -140,22 +142,33 @@ def _release_pages(array: Array) -> None:
             owner.madvise(mmap.MADV_DONTNEED, start, end - start)
 
 
+def _parameter(
+    name: str, type: TensorType, default: Dense | None, constants: _Constants
+) -> tables.Parameter:
+    shape, dtype = tuple(map(str, type.shape)), str(type.dtype)
+    if default is None:
+        return tables.Parameter(name, dtype, shape)
+    return tables.Parameter(name, dtype, shape, constants.add(default), default.array.shape)
+
+
+def _describe_state(op: Declare, constants: _Constants) -> tables.Parameter:
+    initial = None if is_all_zero_bits(op.initial.array) else op.initial
+    return _parameter(op.sym_name, op.initial.type, initial, constants)
+
+
 def _describe(
     function: vm.Function, program: list[bytecode.Instruction], constants: _Constants
 ) -> tables.Function:
-    def parameter(name: str, type: TensorType, default: Dense | None) -> tables.Parameter:
-        shape, dtype = tuple(map(str, type.shape)), str(type.dtype)
-        if default is None:
-            return tables.Parameter(name, dtype, shape)
-        return tables.Parameter(name, dtype, shape, constants.add(default), default.array.shape)
-
+    opcodes, defaults = {instruction.opcode for instruction in program}, function.defaults
     inputs = zip(function.input_names, function.input_types, strict=True)
     outputs = zip(function.output_names, function.output_types, strict=True)
     return tables.Function(
         name=function.sym_name,
-        inputs=tuple(parameter(name, type, function.defaults.get(name)) for name, type in inputs),
-        outputs=tuple(parameter(name, type, None) for name, type in outputs),
+        inputs=tuple(_parameter(n, type, defaults.get(n), constants) for n, type in inputs),
+        outputs=tuple(_parameter(n, type, None, constants) for n, type in outputs),
         arena_blocks=function.arena_blocks,
         registers=sum(instruction.result is not None for instruction in program),
         bytecode=tuple(bytecode.encode(program)),
+        has_foreseeable_results=bytecode.Opcode.LOAD not in opcodes,
+        polls=bytecode.Opcode.LOOP in opcodes,
     )

@@ -10,7 +10,7 @@ from eyas.compiler.targets.kernel.builder import KernelBuilder, Unit, Variable
 from eyas.compiler.targets.kernel.indexing import combine_sizes, floor_divide
 from eyas.compiler.targets.kernel.values import I32, I64, PTR, Ty, Val
 from eyas.compiler.targets.llvm_cpu.launch import word
-from eyas.format.abi import Call, Dispatch, Status
+from eyas.format.abi import POLL_BUFFER, Attention, Call, Dispatch, Status
 from eyas.format.bytecode import Instruction, Nested, Opcode, nest
 
 _I128: Final = Ty("i", 128)
@@ -44,7 +44,7 @@ class _Host:
                 b.branch(registers[step.operands[0]] >= 0, *branches)
             elif step.opcode is Opcode.LOOP:
                 with b.forever():
-                    self._leave_if_cancelled()
+                    self._attend()
                     self.run(bodies[0])
             elif step.result is None:
                 self._perform(step, [registers[r] for r in step.operands])
@@ -55,9 +55,16 @@ class _Host:
             else:
                 registers[step.result] = self._compute(step, [registers[r] for r in step.operands])
 
-    def _leave_if_cancelled(self) -> None:
+    def _attention(self) -> Val:
         flag = self._b.offset(self._call, Call.CANCELLED, I64)
-        self._leave_if(self._b.effect(I64, f"load volatile i64, {flag}").ne(0), Status.CANCELLED)
+        return self._b.effect(I64, f"load volatile i64, {flag}")
+
+    def _attend(self) -> None:
+        b, asked = self._b, self._attention()
+        with b.when(asked.ne(0)):
+            self._leave_if(asked.ne(Attention.POLL), Status.CANCELLED)
+            poll = self._table(Call.RESERVE), self._call, b.const(I64, POLL_BUFFER), b.const(I64, 0)
+            self._leave_if(b.call_for(I64, *poll).eq(0), Status.CANCELLED)
 
     def _set(self, words: Val, index: int, value: Val) -> None:
         self._b.store(value, self._b.offset(words, index, I64))
@@ -93,6 +100,8 @@ class _Host:
                 return self._get(self._table(Call.SIZES), step.immediates[0])
             case Opcode.CONSTANT:
                 return self._get(self._table(Call.CONSTANTS), step.immediates[0])
+            case Opcode.STATE:
+                return self._get(self._table(Call.STATE), step.immediates[0])
             case Opcode.BUFFER:
                 return self._get(self._table(Call.BUFFERS), 2 * step.immediates[0])
             case Opcode.RESERVE:
@@ -129,7 +138,7 @@ class _Host:
             self._b.leave(self._b.const(I32, Status.CHECK_FAILED))
 
     def _dispatch(self, kernel: int, first_site: int, *, operands: list[Val]) -> None:
-        self._leave_if_cancelled()
+        self._leave_if(self._attention().eq(Attention.CANCEL), Status.CANCELLED)
         places = [Dispatch.SCRATCH, Dispatch.SCRATCH_STRIDE]
         for position, value in enumerate(operands):
             index = places[position] if position < 2 else Dispatch.OPERANDS + position - 2
