@@ -12,6 +12,7 @@ from eyas.compiler.ir.builtin import Function
 from eyas.compiler.ir.core import Block, Op, Value
 from eyas.compiler.ir.dims import Dim, Shape
 from eyas.compiler.ir.indices import Index, flatten, index_over
+from eyas.format.dtypes import Kind
 
 # Up to this length a row is summed in order, with a row to each lane, rather than across lanes.
 _SHORT_ROW: Final = 8
@@ -94,3 +95,31 @@ def carried_index(op: Op, known: dict[Value, Index]) -> Index | None:
     if isinstance(op, ops.View):
         return op.result_index(index)
     return index if isinstance(op, ops.Pointwise) else None
+
+
+def row_reductions(kernel: Function) -> list[ops.Reduce]:
+    return [op for op in kernel.body.ops(ops.Reduce) if is_row_reduction(op)]
+
+
+def iota_coordinates(op: ops.Scatter, index: Index) -> list[Dim | None]:
+    """Each coordinate of the update at `index`, or None if it comes from data."""
+    places = [resolve_views(coordinate, index) for coordinate in op.coordinates]
+    return [
+        i[base.producer.axis] if isinstance(base.producer, ops.Iota) else None for base, i in places
+    ]
+
+
+def passed_axes(op: ops.Scatter) -> list[int]:
+    """The axes of the updates that are coordinates too. Updates that differ on one cannot meet."""
+    index = index_over(op.updates.shape, "u")
+    iotas = iota_coordinates(op, index)
+    return [axis for axis, i in enumerate(index) if i != 0 and i in iotas]
+
+
+def before_last_reshapes(value: Value) -> Value:
+    """A last reshape changes no offset, and the shape before it needs no divisions."""
+    while isinstance(value.producer, ops.Reshape) or (
+        isinstance(value.producer, ops.Reinterpret) and value.dtype.kind is Kind.COMPLEX
+    ):
+        value = value.producer.operands[0]
+    return value

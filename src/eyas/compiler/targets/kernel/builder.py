@@ -302,14 +302,17 @@ class KernelBuilder:
         instruction = f"getelementptr {element.element.text}, {pointer}, {count}"
         return self.pure(ty, instruction, pointer, count)
 
-    def load(self, ty: Ty, pointer: Val, mask: Val | None = None, *, fixed: bool = False) -> Val:
+    def load(
+        self, ty: Ty, pointer: Val, mask: Val | None = None, *, fixed: bool = False, align: int = 0
+    ) -> Val:
         """Lanes that `mask` turns off are not read, and are zero. Several addresses gather.
 
-        `fixed` promises that the memory does not change while the function runs.
+        `fixed` promises that the memory does not change while the function runs. `align`
+        promises an address that is a multiple of more than an element.
         """
         operands = [pointer]
         if mask is None and pointer.lanes == 1:
-            instruction = f"load {ty.text}, {pointer}, align {ty.element_bytes}"
+            instruction = f"load {ty.text}, {pointer}, align {align or ty.element_bytes}"
         else:
             operands += [self.typed(1 if mask is None else mask, ty.like(I1)), self.const(ty, 0)]
             kind = "load" if pointer.lanes == 1 else "gather"
@@ -323,9 +326,9 @@ class KernelBuilder:
         depth = self.scopes.outermost_always_reaching()
         return self.pure(ty, instruction, *operands, min_depth=depth)
 
-    def store(self, value: Val, pointer: Val, mask: Val | None = None) -> None:
+    def store(self, value: Val, pointer: Val, mask: Val | None = None, *, align: int = 0) -> None:
         if mask is None and pointer.lanes == 1:
-            self.scopes.append(f"store {value}, {pointer}, align {value.ty.element_bytes}")
+            self.scopes.append(f"store {value}, {pointer}, align {align or value.ty.element_bytes}")
             return
         kind = "store" if pointer.lanes == 1 else "scatter"
         name = f"llvm.masked.{kind}.{value.ty.mangled}.{pointer.ty.mangled}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from eyas.compiler.targets.kernel.math import floats
-from eyas.compiler.targets.kernel.values import F32, F64, I32, Ty, Val
+from eyas.compiler.targets.kernel.values import F32, F64, I32, I64, Ty, Val
 from eyas.format.dtypes import DType, Kind
 
 
@@ -46,3 +46,16 @@ def float_to_integer(x: Val, target: DType, element: Ty) -> Val:
     if target.bits < 32:
         return b.cast("trunc", b.cast("fptosi", floats.at_most(x, high), I32), element)
     return b.select(x >= float(high + 1), high, b.cast("fptosi" if low else "fptoui", x, element))
+
+
+def sort_key(element: Val, dtype: DType) -> Val:
+    """An i64 that has the element's place in the order of a sort."""
+    b = element.builder
+    if not dtype.is_float:
+        wide = b.resize(element, I64, signed=dtype.kind is Kind.SIGNED)
+        return wide ^ -(1 << 63) if dtype is DType.U64 else wide
+    # Adding zero makes the two zeros one.
+    bits = b.bitcast(element + 0.0, element.ty.as_integer)
+    highest = (1 << (bits.ty.bits - 1)) - 1
+    key = b.select(element.ne(element), highest, bits ^ ((bits >> (bits.ty.bits - 1)) & highest))
+    return b.resize(key, I64)

@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction
+from eyas.compiler.flow.structure import row_reductions
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Op
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.ir.indices import Index
 from eyas.compiler.targets.kernel.indexing import Lanes, ceil_divide, floor_divide
+from eyas.compiler.targets.kernel.products import Product, product_of
 from eyas.compiler.targets.kernel.scalars import storage_type
 from eyas.compiler.targets.kernel.values import I1, I64, PTR, Val
 from eyas.compiler.targets.llvm_cpu.description import CpuDescription
@@ -24,8 +26,7 @@ from eyas.compiler.targets.llvm_cpu.launch import (
     balanced_tile,
 )
 from eyas.compiler.targets.llvm_cpu.panels import TiledProduct
-from eyas.compiler.targets.llvm_cpu.products import Product, product_of
-from eyas.compiler.targets.llvm_cpu.rows import RowProgram, row_reductions
+from eyas.compiler.targets.llvm_cpu.rows import RowProgram
 from eyas.compiler.targets.llvm_cpu.tiles import Panel, choose_tile
 from eyas.format.abi import WORD_BYTES
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from eyas.compiler.flow.ops import KernelFunction
+from eyas.compiler.flow.structure import row_reductions
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.ops.contractions import is_product
 from eyas.compiler.hal.backend import DEFAULT_LINK_OPTIONS, LinkOptions, Translation
@@ -21,7 +22,7 @@ from eyas.compiler.targets.llvm_cpu.host import generate_host
 from eyas.compiler.targets.llvm_cpu.launch import Schedule, emit_kernel
 from eyas.compiler.targets.llvm_cpu.linker import Image, link
 from eyas.compiler.targets.llvm_cpu.loops import Loops
-from eyas.compiler.targets.llvm_cpu.rows import Rows, row_reductions
+from eyas.compiler.targets.llvm_cpu.rows import Rows
 from eyas.compiler.targets.llvm_cpu.scan import Scan
 from eyas.compiler.targets.llvm_cpu.scatter import ApplyUpdates, CopyTarget
 from eyas.compiler.targets.llvm_cpu.sort import Sort

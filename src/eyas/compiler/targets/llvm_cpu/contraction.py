@@ -10,6 +10,7 @@ from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Op
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.targets.kernel.indexing import ceil_divide
+from eyas.compiler.targets.kernel.products import product_of
 from eyas.compiler.targets.kernel.values import I64, Val
 from eyas.compiler.targets.llvm_cpu.description import CpuDescription
 from eyas.compiler.targets.llvm_cpu.launch import (
@@ -21,7 +22,6 @@ from eyas.compiler.targets.llvm_cpu.launch import (
     balanced_tile,
 )
 from eyas.compiler.targets.llvm_cpu.panels import TiledProduct
-from eyas.compiler.targets.llvm_cpu.products import product_of
 from eyas.compiler.targets.llvm_cpu.tiles import Panel, choose_tile
 from eyas.format.abi import WORD_BYTES
 

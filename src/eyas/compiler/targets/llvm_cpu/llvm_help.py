@@ -41,7 +41,7 @@ class OptionSyntax:
 
 @functools.cache
 def help_text() -> str:
-    from eyas.compiler.targets.llvm_cpu.llvm import run_worker  # A cached compile needs no LLVM.
+    from eyas.compiler.targets.kernel.llvm import run_worker  # A cached compile needs no LLVM.
 
     return _ACTION.sub("", run_worker(["--help-hidden"]).decode().partition("OPTIONS:\n")[2])
 

@@ -7,6 +7,7 @@ import functools
 from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction
+from eyas.compiler.flow.structure import before_last_reshapes
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.scalar_ops import LONG_CHAIN
 from eyas.compiler.ir import dims
@@ -20,7 +21,6 @@ from eyas.compiler.targets.kernel.values import I64, Val
 from eyas.compiler.targets.llvm_cpu.description import INTERLEAVE, CpuDescription
 from eyas.compiler.targets.llvm_cpu.launch import Axis, Context, Schedule, Span, Workgroup
 from eyas.compiler.targets.llvm_cpu.transposes import TileTransposer, transposed
-from eyas.format.dtypes import Kind
 
 # Both sides of a transpose use whole cache lines, many times, within a block of this side.
 _TRANSPOSE_BLOCK: Final = 64
@@ -46,13 +46,7 @@ class Loops(Schedule):
     ) -> None:
         """Writes `value`, by default the kernel's result, to the result's buffer."""
         super().__init__(kernel, cpu)
-        value = value or self.root
-        # A last reshape changes no offset, and the shape before it needs no divisions.
-        while isinstance(value.producer, ops.Reshape) or (
-            isinstance(value.producer, ops.Reinterpret) and value.dtype.kind is Kind.COMPLEX
-        ):
-            value = value.producer.operands[0]
-        self._value = value
+        self._value = value = before_last_reshapes(value or self.root)
         self._count = cpu.lanes
         axes = [axis for axis, size in enumerate(value.shape) if size != 1]
         self._inner = self._merged(axes)

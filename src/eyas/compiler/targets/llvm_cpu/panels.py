@@ -13,12 +13,12 @@ from eyas.compiler.ir.dims import Dim, Symbol
 from eyas.compiler.ir.indices import flatten
 from eyas.compiler.targets.kernel.accesses import Accesses
 from eyas.compiler.targets.kernel.builder import Variable
+from eyas.compiler.targets.kernel.epilogue import prefetch_epilogue, store_through_epilogue
 from eyas.compiler.targets.kernel.indexing import Lanes, lane_stride
+from eyas.compiler.targets.kernel.products import Product
 from eyas.compiler.targets.kernel.values import I64, PTR, Val
 from eyas.compiler.targets.llvm_cpu.description import LINE_BYTES
-from eyas.compiler.targets.llvm_cpu.epilogue import prefetch_epilogue, store_through_epilogue
 from eyas.compiler.targets.llvm_cpu.launch import Context, Span
-from eyas.compiler.targets.llvm_cpu.products import Product
 from eyas.compiler.targets.llvm_cpu.tiles import Multiplier, Tile
 from eyas.compiler.targets.llvm_cpu.transposes import TileTransposer
 

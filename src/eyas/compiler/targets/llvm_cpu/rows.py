@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction
-from eyas.compiler.flow.structure import is_row_reduction, row_rank
+from eyas.compiler.flow.structure import row_rank, row_reductions
 from eyas.compiler.graph import ops
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Value
@@ -172,10 +172,6 @@ def _always(value: Val, index: Index, lanes: Lanes) -> Val:
 
 def _kept_type(value: Value) -> DType:
     return value.dtype.computed_as
-
-
-def row_reductions(kernel: KernelFunction) -> list[ops.Reduce]:
-    return [op for op in kernel.body.ops(ops.Reduce) if is_row_reduction(op)]
 
 
 class Rows(Schedule):

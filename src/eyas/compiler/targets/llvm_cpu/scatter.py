@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from eyas.compiler.flow.ops import KernelFunction
+from eyas.compiler.flow.structure import iota_coordinates, passed_axes
 from eyas.compiler.graph import ops
-from eyas.compiler.graph.ops.views import resolve_views
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.ir.indices import Index, flatten, index_over
@@ -36,12 +36,7 @@ class ApplyUpdates(Schedule):
         self._op = op
         shape = op.updates.shape
         index = index_over(shape, "u")
-        places = [resolve_views(coordinate, index) for coordinate in op.coordinates]
-        iotas = [
-            i[base.producer.axis] if isinstance(base.producer, ops.Iota) else None
-            for base, i in places
-        ]
-        passed = [axis for axis, i in enumerate(index) if i != 0 and i in iotas]
+        iotas, passed = iota_coordinates(op, index), passed_axes(op)
         self._shared_axis = passed[0] if passed else None
         # Lanes need one run in the target: no coordinate that comes from data may vary along them.
         from_data = dims.symbols_of(

@@ -10,12 +10,12 @@ from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.ir.indices import unflatten
 from eyas.compiler.targets.kernel.builder import KernelBuilder
+from eyas.compiler.targets.kernel.conversions import sort_key
 from eyas.compiler.targets.kernel.indexing import Lanes
 from eyas.compiler.targets.kernel.values import I64, PTR, Val
 from eyas.compiler.targets.llvm_cpu.description import CpuDescription
 from eyas.compiler.targets.llvm_cpu.launch import Axis, Context, Schedule, Workgroup
 from eyas.format.abi import WORD_BYTES
-from eyas.format.dtypes import DType, Kind
 
 # A key and its position, side by side.
 _PAIR: Final = I64.vector(2)
@@ -44,7 +44,7 @@ class Sort(Schedule):
         select = b.unit.shared("select_least", [PTR, I64, I64, PTR, PTR], _emit_select)
 
         def write_keys(column: Dim, lanes: Lanes) -> None:
-            key = _ordered(c.evaluate(op.keys, (*leading, column), lanes), op.keys.dtype)
+            key = sort_key(c.evaluate(op.keys, (*leading, column), lanes), op.keys.dtype)
             ix.store(~key if op.descending else key, keys, column, lanes.unmasked)
 
         with ix.loop(dims.product(self._row_shape), workgroup.spans[0]) as row:
@@ -58,18 +58,6 @@ class Sort(Schedule):
                 c.scratch(self._pairs),
                 result,
             )
-
-
-def _ordered(element: Val, dtype: DType) -> Val:
-    b = element.builder
-    if not dtype.is_float:
-        wide = b.resize(element, I64, signed=dtype.kind is Kind.SIGNED)
-        return wide ^ _LOWEST if dtype is DType.U64 else wide
-    # Adding zero makes the two zeros one.
-    bits = b.bitcast(element + 0.0, element.ty.as_integer)
-    highest = (1 << (bits.ty.bits - 1)) - 1
-    key = b.select(element.ne(element), highest, bits ^ ((bits >> (bits.ty.bits - 1)) & highest))
-    return b.resize(key, I64)
 
 
 def _key(b: KernelBuilder, pairs: Val, i: Val) -> Val:

@@ -14,6 +14,7 @@ from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.targets.kernel.builder import KernelBuilder
 from eyas.compiler.targets.kernel.indexing import ceil_divide
+from eyas.compiler.targets.kernel.products import interleave_of
 from eyas.compiler.targets.kernel.scalars import Scalars, storage_type
 from eyas.compiler.targets.kernel.values import I32, I64, PTR, Ty, Val
 from eyas.compiler.targets.llvm_cpu.description import LINE_BYTES, CpuDescription
@@ -26,11 +27,6 @@ _CHAINS: Final = 8
 _UNROLL: Final = 4
 # The last arguments of a micro-kernel.
 _OPTIONAL: Final = ("taps", "first_depth", "accumulates", "stride")
-
-
-def interleave_of(lhs: DType) -> int:
-    """How many elements make one step of the depth: i16 are multiplied in pairs."""
-    return 2 if lhs is DType.I16 else 1
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Op
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.ir.indices import Index, unflatten
+from eyas.compiler.targets.kernel.epilogue import store_through_epilogue
 from eyas.compiler.targets.kernel.evaluator import inside_tests
 from eyas.compiler.targets.kernel.indexing import Lanes
 from eyas.compiler.targets.kernel.scalars import storage_type
 from eyas.compiler.targets.kernel.values import Val
 from eyas.compiler.targets.llvm_cpu.description import CpuDescription
-from eyas.compiler.targets.llvm_cpu.epilogue import store_through_epilogue
 from eyas.compiler.targets.llvm_cpu.launch import Axis, Context, Schedule, Workgroup
 
 _MAX_TAPS: Final = 64

@@ -15,11 +15,11 @@ from eyas.compiler.graph.ops.winograd import transforms
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim, Shape
 from eyas.compiler.ir.indices import Index, unflatten
+from eyas.compiler.targets.kernel.epilogue import store_through_epilogue
 from eyas.compiler.targets.kernel.evaluator import inside_tests
 from eyas.compiler.targets.kernel.indexing import Lanes
 from eyas.compiler.targets.kernel.values import F32, Val
 from eyas.compiler.targets.llvm_cpu.description import CpuDescription
-from eyas.compiler.targets.llvm_cpu.epilogue import store_through_epilogue
 from eyas.compiler.targets.llvm_cpu.launch import Axis, Context, Schedule, Span, Workgroup
 from eyas.format.dtypes import Array
 

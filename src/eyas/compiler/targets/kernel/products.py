@@ -12,8 +12,13 @@ from eyas.compiler.ir.core import Op, Value
 from eyas.compiler.ir.dims import Dim, Shape, Symbol
 from eyas.compiler.ir.indices import Index, flatten, index_over, unflatten
 from eyas.compiler.targets.kernel.evaluator import inside_tests
-from eyas.compiler.targets.llvm_cpu.tiles import interleave_of
 from eyas.errors import CompileError
+from eyas.format.dtypes import DType
+
+
+def interleave_of(lhs: DType) -> int:
+    """How many elements make one step of the depth: i16 are multiplied in pairs."""
+    return 2 if lhs is DType.I16 else 1
 
 
 @dataclass(frozen=True)
