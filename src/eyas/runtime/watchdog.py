@@ -54,7 +54,7 @@ class _Watchdog:
     def _watch(self) -> None:
         with self._lock:
             while True:
-                # Having been woken, look once more, so that a stream of short calls wakes it seldom.
+                # Once woken, look once more, so that a stream of short calls seldom wakes it.
                 stays_awake = self._calls or self._next_look == 0
                 now = time.monotonic()
                 self._next_look = self._look(now) if stays_awake else math.inf
