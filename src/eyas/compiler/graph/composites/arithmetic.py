@@ -44,6 +44,19 @@ def floor_remainder(b: GraphBuilder, x: Value, y: Value) -> Value:
     return b.apply("copysign", rest, y) if x.dtype.is_float else rest
 
 
+def floor_divide(b: GraphBuilder, x: Value, y: Value) -> Value:
+    """Python's `x // y`, which for floats is not always `floor(x / y)`."""
+    if x.dtype.kind is Kind.UNSIGNED:
+        return b.div(x, y)
+    rest = b.apply("rem", x, y)
+    signs_differ = b.apply("xor", b.apply("lt", rest, 0), b.apply("lt", y, 0))
+    excess = b.convert(b.apply("and", signs_differ, b.apply("ne", rest, 0)), x.dtype)
+    if not x.dtype.is_float:
+        return b.sub(b.div(x, y), excess)
+    quotient = b.apply("round_even", b.sub(b.div(b.sub(x, rest), y), excess))
+    return b.select(b.apply("eq", y, 0), b.div(x, y), quotient)
+
+
 @computed_wide
 def power(b: GraphBuilder, x: Value, exponent: Value) -> Value:
     """The result has the type of `x`. The exponent may have any type."""

@@ -37,6 +37,13 @@ def from_end_if_negative(index: Dim, size: Dim) -> Dim:
     return index + size * conditions.indicator(-1 - index)
 
 
+def moderated(limit: Dim) -> Dim:
+    """Models say "to the end" with the extremes of i64, on which arithmetic would overflow."""
+    if isinstance(limit, int) or any(symbol.low < 0 for symbol in dims.symbols_of(limit)):
+        return dims.clamp(limit, -dims.MAX_SIZE - 1, dims.MAX_SIZE)
+    return limit
+
+
 def element_at(b: GraphBuilder, x: Value, axis: int, index: Dim) -> Value:
     """`x[..., index, ...]`, which drops the axis."""
     return b.reshape(b.slice_axis(x, axis, index, 1), x.shape[:axis] + x.shape[axis + 1 :])
@@ -74,13 +81,15 @@ def coordinates_along_axis(b: GraphBuilder, indices: Value, axis: int) -> list[V
     return [indices if i == axis else b.iota(indices.shape, i) for i in range(indices.rank)]
 
 
-def checked_along_axis(b: GraphBuilder, x: Value, indices: Value, axis: int) -> list[Value]:
+def checked_along_axis(
+    b: GraphBuilder, x: Value, indices: Value, axis: int, *, wraps: bool = True
+) -> list[Value]:
     """The coordinates in `x` for NumPy's take_along_axis and put_along_axis."""
     for i, (count, size) in enumerate(zip(indices.shape, x.shape, strict=True)):
         if i != axis:
             message = f"axis {i} of the indices has size {{0}}, more than the data's {{1}}"
             b.require(conditions.at_most(count, size), message, count, size)
-    return coordinates_along_axis(b, b.checked_index(indices, x.shape[axis], wraps=True), axis)
+    return coordinates_along_axis(b, b.checked_index(indices, x.shape[axis], wraps=wraps), axis)
 
 
 def checked_tuples(

@@ -8,7 +8,7 @@ from eyas.compiler.frontends.onnx.node import Node
 from eyas.compiler.frontends.onnx.registry import Results, imports
 from eyas.compiler.graph.builder import GraphBuilder, Operand
 from eyas.compiler.graph.composites import padding
-from eyas.compiler.graph.composites.indexing import from_end_if_negative
+from eyas.compiler.graph.composites.indexing import from_end_if_negative, moderated
 from eyas.compiler.graph.composites.windows import group_size
 from eyas.compiler.ir import conditions, dims
 from eyas.compiler.ir.core import Value
@@ -43,7 +43,7 @@ def _slice(
     counts = list(x.shape)
     for axis, *limits in zip(axes, starts, ends, steps, strict=True):
         size = x.shape[axis]
-        start, end, step = map(_moderated, limits)
+        start, end, step = map(moderated, limits)
         b.require(dims.maximum(step, -step) - 1, "a step must not be 0")
         backwards = conditions.indicator(-1 - step)
         highest = size - backwards
@@ -53,13 +53,6 @@ def _slice(
         count = dims.ceildiv((end - first) * direction, dims.maximum(step, -step))
         firsts[axis], counts[axis], strides[axis] = first, dims.maximum(count, 0), step
     return b.slice(x, firsts, counts, strides)
-
-
-def _moderated(limit: Dim) -> Dim:
-    """Models say "to the end" with the extremes of i64, on which arithmetic would overflow."""
-    if isinstance(limit, int) or any(symbol.low < 0 for symbol in dims.symbols_of(limit)):
-        return dims.clamp(limit, -dims.MAX_SIZE - 1, dims.MAX_SIZE)
-    return limit
 
 
 @imports("Split", since_opset=2)
@@ -106,7 +99,7 @@ def _pad(
     if mode == "constant":
         low, high = (
             tuple(
-                _moderated(node.bind(side[axes.index(axis)], signed=True)) if axis in axes else 0
+                moderated(node.bind(side[axes.index(axis)], signed=True)) if axis in axes else 0
                 for axis in range(x.rank)
             )
             for side in sides

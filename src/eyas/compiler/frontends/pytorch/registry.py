@@ -1,0 +1,37 @@
+"""The table of importers, by op.
+
+An importer takes the builder, the node, and then the op's arguments in the order of its schema,
+with the defaults filled in. The walker converts its results to the types that PyTorch inferred.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Final, TypeAlias, TypeVar
+
+Importer: TypeAlias = Callable[..., Any]
+ImporterT = TypeVar("ImporterT", bound=Importer)
+
+IMPORTERS: Final[dict[str, Importer]] = {}
+# The ops whose importers know complex tensors.
+TAKES_COMPLEX: Final[set[str]] = set()
+
+
+def imports(*names: str, takes_complex: bool = False) -> Callable[[ImporterT], ImporterT]:
+    """Register an importer for ops, as `op_name` spells them."""
+
+    def register(importer: ImporterT) -> ImporterT:
+        for name in names:
+            assert name not in IMPORTERS, name
+            IMPORTERS[name] = importer
+        TAKES_COMPLEX.update(names if takes_complex else ())
+        return importer
+
+    return register
+
+
+def op_name(target: Any) -> str:
+    """Such as `relu`, `add.Tensor`, `prims::iota`, `higher_order::cond` or `python::mul`."""
+    namespace = getattr(target, "namespace", "python")
+    name = str(getattr(target, "__name__", target)).removesuffix(".default")
+    return name if namespace == "aten" else f"{namespace}::{name}"
