@@ -49,7 +49,9 @@ def compile(
 
     `targets` is this machine's CPU by default. `shapes` fixes the sizes of inputs, and other
     dynamic dimensions stay dynamic. `constants` binds inputs to values. `outputs` names the values
-    to return in place of the model's own.
+    to return in place of the model's own. `weights` quantises large weights to "int8" or "int4".
+
+    A dictionary of models by name gives one module with a function for each.
     """
     for name, value in ("shapes", shapes), ("constants", constants):
         if not isinstance(value, Mapping | None):
@@ -104,13 +106,11 @@ def import_model(source: Any, request: CompileRequest) -> CompilerModule:
     from eyas.compiler.failures import ParseFailure
     from eyas.compiler.hal.backend import backend_for
 
-    if request.weights is not None:
-        raise ArgumentError(f"this version cannot quantise weights to {request.weights!r}")
     for target in request.targets:  # Before the import, which may be long.
         backend_for(str(target))
     context = CompilerContext(request.crash_reproducer_path)
     try:
-        return context.import_model(source, **vars(request.imports))
+        return context.import_model(source, **vars(request.imports), weights=request.weights)
     except ParseFailure as failure:
         assert failure.__cause__ is not None
         raise failure.__cause__ from None

@@ -24,11 +24,11 @@ def test_shape_arithmetic_folds_into_the_reshape():
     body = """
         s = Shape(x)  n = Gather(s, zero)  m = Gather(s, one)  rows = Mul(n, m)
         listed = Unsqueeze(rows, axes)  shape = Concat <axis = 0> (listed, rest)
-        y = Reshape(x, shape)"""
+        z = Reshape(x, shape)  y = Add(z, bias)"""
     stored = "int64 zero = {0}, int64 one = {1}, int64[1] axes = {0}, int64[2] rest = {-1, 4}"
-    function = imported("float[n, m, 12] x", body, stored)
+    function = imported("float[n, m, 12] x, float[1, 3, 4] bias", body, stored)
     assert str(function.returned[0].type) == "tensor<{m * n}x3x4xf32>"
-    assert op_counts(function) == {"reshape": 1, "require": 1}  # That m * n is not the code 0.
+    assert op_counts(function) == {"reshape": 1, "broadcast": 1, "add": 1}
 
 
 def test_one_size_from_data_leaves_the_others_known():
@@ -83,7 +83,7 @@ def test_doubling_an_image_by_its_nearest_pixels_only_moves_elements():
     assert set(op_counts(function)) == {"reshape", "broadcast"}
 
 
-def test_a_computed_size_of_zero_is_not_taken_for_a_size_where_it_means_a_copy():
+def test_a_computed_size_of_zero_copies_that_of_the_input():
     model = parse_model("""g (float[a, b] x, float[c, d] like) => (float[?, ?] y) {
         shape = Shape(like)  y = Reshape(x, shape)
     }""")
@@ -93,5 +93,6 @@ def test_a_computed_size_of_zero_is_not_taken_for_a_size_where_it_means_a_copy()
         return run_interpreted(model, None, inputs)[0].shape
 
     assert (reshaped((2, 3), (3, 2)), reshaped((0, 3), (0, 5))) == ((3, 2), (0, 5))
-    with pytest.raises(CheckError, match="size 1 of the new shape is 0"):
+    assert (reshaped((2, 6), (0, 6)), reshaped((0, 5), (0, 0))) == ((2, 6), (0, 5))
+    with pytest.raises(CheckError, match="cannot reshape 0 elements into 15"):
         reshaped((0, 3), (5, 0))

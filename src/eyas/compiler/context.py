@@ -25,7 +25,7 @@ from eyas.compiler.ir.pass_pipeline import parse_pipeline
 from eyas.compiler.ir.passes import Pass
 from eyas.compiler.ir.text import print_op
 from eyas.compiler.ir.text.files import write_text
-from eyas.compiler.options import PHASE_NAMES, CompileOptions
+from eyas.compiler.options import PHASE_NAMES, WEIGHT_BITS, CompileOptions
 from eyas.compiler.passes import STEPS
 from eyas.compiler.reproducer import Recipe, write_reproducer, written_if_killed
 from eyas.compiler.resume import latest_phase
@@ -73,11 +73,21 @@ class CompilerContext:
         shapes: Mapping[str, Sequence[int]] | None = None,
         constants: Mapping[str, ArrayLike] | None = None,
         outputs: Sequence[str] | None = None,
+        weights: str | None = None,
     ) -> CompilerModule:
         """Read any source that `eyas.compile` takes. The options are as there."""
         options = ImportOptions(shapes or {}, constants or {}, outputs)
+        if weights is not None and weights not in list(WEIGHT_BITS):
+            raise ArgumentError(
+                f"weights must be {' or '.join(map(repr, WEIGHT_BITS))}, not {weights!r}"
+            )
         with self._reporting_bad_source("Error parsing ASM or importing the model:"):
-            return CompilerModule(self, import_source(source, options))
+            module = CompilerModule(self, import_source(source, options))
+        if weights is not None:
+            if module.phase not in (None, "input"):
+                raise ArgumentError(f"IR from the phase {module.phase} on cannot be quantised")
+            module.operation.weights = weights
+        return module
 
     def get_diagnostics(self) -> str:
         """Return what has gathered, and clear it."""

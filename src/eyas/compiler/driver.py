@@ -92,6 +92,7 @@ def write(compiled: Compiled, file: IO[bytes]) -> None:
     recorded = {
         "targets": " ".join(module.targets),
         **module.import_options,
+        **({"weights": module.weights} if module.weights else {}),
         **{name: str(is_on).lower() for name, is_on in options.switches().items()},
         **({"llvm": " ".join(compiled.llvm_arguments)} if compiled.llvm_arguments else {}),
     }

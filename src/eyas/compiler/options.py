@@ -11,6 +11,7 @@ from typing import Final
 from eyas.errors import ArgumentError, unknown_name
 
 PHASE_NAMES: Final = ("input", "graph", "flow", "hal", "vm")
+WEIGHT_BITS: Final = {"int8": 8, "int4": 4}
 COMPILE_MODES: Final = ("std", "hal-executable")
 
 

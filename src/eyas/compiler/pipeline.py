@@ -11,6 +11,7 @@ from eyas.compiler.flow.outline_dispatches import outline_dispatches
 from eyas.compiler.flow.place_state_updates import place_state_updates
 from eyas.compiler.graph.debug import lower_debug_ops
 from eyas.compiler.graph.passes.choose_layouts import choose_layouts
+from eyas.compiler.graph.passes.compress_weights import compress_weights
 from eyas.compiler.graph.passes.fold_constants import fold_constants
 from eyas.compiler.graph.passes.insert_size_checks import insert_size_checks
 from eyas.compiler.graph.passes.narrow_products import narrow_products
@@ -25,11 +26,13 @@ from eyas.compiler.hal.plan_buffers import plan_buffers
 from eyas.compiler.hal.translate_executables import translate_executables
 from eyas.compiler.ir.passes import Phase, on_functions, on_module
 from eyas.compiler.options import PHASE_NAMES
+from eyas.compiler.targets.cuda.backend import CudaBackend
 from eyas.compiler.targets.llvm_cpu.backend import CpuBackend
 from eyas.compiler.targets.reference import ReferenceBackend
 from eyas.compiler.vm.lower_host_program import lower_host_program
 
 BACKENDS.update({"llvm-cpu": CpuBackend.parse, "reference": ReferenceBackend.parse})
+BACKENDS["cuda"] = CudaBackend.parse
 
 _HOST: Final = frozenset({"func", "size", "control", "state"})
 # A user's own kernels are in this form from the start.
@@ -53,6 +56,7 @@ PIPELINE: Final[tuple[Phase, ...]] = (
             on_functions(fold_constants, optional=True),
             on_functions(choose_layouts, optional=True),
             on_functions(simplify),
+            on_module(compress_weights),
             on_functions(use_winograd, optional=True),
             on_functions(prepare_anchors),
             on_functions(fold_constants, optional=True),  # Those two put views on constants.

@@ -8,6 +8,7 @@ from typing import Final
 
 from eyas.compiler.flow.structure import carried_index, is_row_reduction, row_rank
 from eyas.compiler.graph import ops
+from eyas.compiler.graph.ops.quantized import is_weights
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Block, Op, Value
 from eyas.compiler.ir.dims import Dim
@@ -128,9 +129,8 @@ class _Grower:
 
 
 def _suits_chain(op: ops.Contract, width: Dim) -> bool:
-    constant = isinstance(op.rhs.producer, ops.Constant)
     is_plain = op.lhs.dtype is op.rhs.dtype is op.result.dtype
-    return is_plain and not constant and dims.estimate(width) <= _MAX_CHAIN_WIDTH
+    return is_plain and not is_weights(op.rhs) and dims.estimate(width) <= _MAX_CHAIN_WIDTH
 
 
 def _keeps_rows(op: Op, rows: Dim, columns: Dim) -> bool:

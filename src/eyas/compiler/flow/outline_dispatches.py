@@ -89,4 +89,7 @@ def _outline(region: DispatchRegion, name: str) -> KernelFunction:
 def _is_weight(op: Op, position: int) -> bool:
     producer = op.operands[position].producer
     is_stored_constant = isinstance(producer, ops.Constant) and not is_rematerialized(producer)
-    return is_product(op) and position == 1 and is_stored_constant
+    if isinstance(op, ops.Gather):
+        return is_stored_constant and op.shares_weights and position == 0
+    is_rhs = is_product(op) and position == 1
+    return is_stored_constant and (is_rhs or isinstance(op, ops.Dequantize))

@@ -22,7 +22,7 @@ def is_rematerialized(op: Op | None) -> bool:
     """Whether the op is so cheap that every dispatch that needs it gets a copy."""
     if isinstance(op, ops.Constant):
         return op.value.is_splat
-    return isinstance(op, ops.View | ops.Iota | ops.Sizes)
+    return isinstance(op, ops.View | ops.Iota | ops.Sizes | ops.Dequantize)
 
 
 def is_row_reduction(op: Op) -> bool:

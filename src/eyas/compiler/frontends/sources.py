@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import pkgutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final
 
 from eyas.compiler.frontends.options import ImportOptions
+from eyas.compiler.frontends.several import import_several
 from eyas.compiler.ir.builtin import Module
 from eyas.errors import ArgumentError, InvalidModelError, UnsupportedModelError, file_error
 from eyas.format.file import MAGIC
@@ -33,15 +35,28 @@ SOURCE_KINDS: Final = (
         (".mlirbc", ".jaxexport"),
         ("jax.Lowered", "jax.Exported", "builtins.bytearray"),
     ),
+    SourceKind(
+        "eyas.compiler.frontends.pytorch.sources:import_pytorch",
+        (".pt2",),
+        ("torch.ExportedProgram", "eyas.AtenProgram"),
+    ),
 )
 
 
 def import_source(source: Any, options: ImportOptions) -> Module:
+    if isinstance(source, Mapping):
+        module = import_several(source, options, _import_one)
+    else:
+        module = _import_one(source, options)
+    if described := _described(options):
+        module.import_options = described
+    return module
+
+
+def _import_one(source: Any, options: ImportOptions) -> Module:
     is_path = isinstance(source, str | os.PathLike)
     kind = _kind_of_file(Path(source)) if is_path else _kind_of_object(source)
     module: Module = pkgutil.resolve_name(kind.importer)(source, options)
-    if described := _described(options):
-        module.import_options = described
     return module
 
 

@@ -8,6 +8,8 @@ from typing import Final
 
 import numpy as np
 
+from eyas.compiler.ir import dims
+from eyas.compiler.ir.dims import Dim
 from eyas.format.dtypes import Array
 
 # Weights are packed a piece at a time, so that compiling needs no second copy of a large one.
@@ -33,6 +35,13 @@ class PanelLayout:
 
     def as_attribute(self) -> dict[str, int]:
         return asdict(self)
+
+    def matrix_offset(self, k: Dim, column: Dim) -> Dim:
+        """Where an element is, if the weights are one matrix."""
+        width, start = self.panel_columns, k // self.depth_block * self.depth_block
+        lines = dims.minimum(self.depth - start, self.depth_block)
+        panel = start * dims.round_up(self.columns, width) + column // width * width * lines
+        return panel + (k - start) * width + column % width
 
     def pieces(self, array: Array) -> Iterator[Array]:
         pair, width = self.interleave, self.panel_columns

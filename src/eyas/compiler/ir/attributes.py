@@ -51,16 +51,21 @@ class Dense:
     def digest(self) -> bytes:
         return xxhash.xxh3_128_digest(as_bytes(self.compact).data)
 
+    @property
+    def _place(self) -> tuple[int, tuple[int, ...]]:
+        return self.array.ctypes.data, self.array.strides
+
     def __eq__(self, other: object) -> bool:
         return self is other or (
             isinstance(other, Dense)
             and (self.type, self.compact.shape) == (other.type, other.compact.shape)
-            and self.digest == other.digest
+            and (self._place == other._place or self.digest == other.digest)
         )
 
     def __hash__(self) -> int:
         # A sample tells most weights apart without reading them.
-        return hash((self.type, self.compact.flat[:16].tobytes()))
+        sample = map(self.compact.item, range(min(self.compact.size, 16)))
+        return hash((self.type, *map(repr, sample)))
 
 
 def map_dims(attribute: Any, function: Callable[[Expr], Dim]) -> Any:

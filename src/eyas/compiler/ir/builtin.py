@@ -41,6 +41,8 @@ class Module(Container):
     targets = Attribute(STRS, default=())
     # What the user said at import, to be recorded in the module file.
     import_options = Attribute(dict_of(STR), default={})
+    # The type to quantise weights to, if the user asked for that.
+    weights = Attribute(STR, default="")
     # The last phase that ran to its end.
     phase = Attribute(STR, default="")
 

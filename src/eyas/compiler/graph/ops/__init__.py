@@ -13,6 +13,7 @@ from eyas.compiler.graph.ops.elementwise import (
 )
 from eyas.compiler.graph.ops.host import BindSize, Require
 from eyas.compiler.graph.ops.indexing import Gather, Scatter, Sort
+from eyas.compiler.graph.ops.quantized import Dequantize
 from eyas.compiler.graph.ops.reductions import Combining, Fold, Reduce, ReduceWindow, Scan
 from eyas.compiler.graph.ops.sources import Constant, Iota, Sizes
 from eyas.compiler.graph.ops.views import (
@@ -41,6 +42,7 @@ __all__ = [
     "ControlOp",
     "Convert",
     "Convolve",
+    "Dequantize",
     "Elementwise",
     "ExitUnless",
     "Fold",

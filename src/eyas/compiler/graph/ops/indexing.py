@@ -31,6 +31,8 @@ class Gather(GraphOp):
     name = "graph.gather"
     source = Operand(0)
     coordinates = Operands(1)
+    # The source is also the weights of a product, so it is read in the layout that they get.
+    shares_weights = Attribute(BOOL, default=False)
 
     def result_type(self) -> TensorType:
         shape = self.operands[-1].shape

@@ -7,11 +7,15 @@ from typing import Final
 
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.builder import GraphBuilder, replaced
+from eyas.compiler.graph.ops.quantized import is_weights
+from eyas.compiler.graph.ops.views import resolve_views
 from eyas.compiler.graph.scalar_ops import identity
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.builtin import Function
 from eyas.compiler.ir.core import Value
+from eyas.compiler.ir.indices import index_over
 from eyas.compiler.ir.rewrite import RuleSet
+from eyas.compiler.ir.types import TensorType
 from eyas.format.dtypes import DType
 
 # With fewer channels than this, the loop over them is too short to pay for its set-up.
@@ -20,6 +24,7 @@ _FEW_FEATURES: Final = 8
 # A reduction to few results is split into parts of this many elements, for threads to share.
 _PART_ELEMENTS: Final = 1 << 13
 _FEW_RESULTS: Final = 4
+_MOST_SHARED: Final = 128
 
 _rules: Final = RuleSet(GraphBuilder)
 
@@ -30,9 +35,31 @@ def prepare_anchors(function: Function) -> None:
 
 
 @_rules.on(ops.Contract)
+def share_repeated_batches(b: GraphBuilder, op: ops.Contract) -> Value | None:
+    """Batches with one rhs, as the query heads of one key head have, are rows of one product."""
+    axis = len(op.batch_shape) - 1
+    size = op.rhs.shape[axis]
+    if axis < 0 or not isinstance(size, int) or not isinstance(op.rhs.producer, ops.View):
+        return None
+
+    def repeats(count: int) -> bool:
+        outer, inner = index_over((size // count, count), "batch")
+        index = replaced(index_over(op.rhs.shape, "i"), axis, outer * count + inner)
+        return dims.symbols_of(resolve_views(op.rhs, index)[1]).isdisjoint(dims.symbols_of(inner))
+
+    counts = (n for n in range(min(size, _MOST_SHARED), 1, -1) if size % n == 0)
+    if (count := next(filter(repeats, counts), None)) is None:
+        return None
+    lhs = b.reshape(op.lhs, (*op.batch_shape[:-1], size // count, count, *op.lhs.shape[axis + 1 :]))
+    rhs = b.slice_axis(op.rhs, axis, 0, size // count, count)
+    product = b.emit(ops.Contract, [lhs, rhs], TensorType((), op.result.dtype))
+    return b.reshape(product, op.result.shape)
+
+
+@_rules.on(ops.Contract)
 def reduce_instead_of_packing(b: GraphBuilder, op: ops.Contract) -> Value | None:
     """With one column, or one row and a variable rhs, no element of a tile is used twice."""
-    one_row = dims.product(op.row_shape) == 1 and not isinstance(op.rhs.producer, ops.Constant)
+    one_row = dims.product(op.row_shape) == 1 and not is_weights(op.rhs)
     if op.rhs.shape[-1] != 1 and not one_row:
         return None
     row_axes = range(len(op.batch_shape), op.lhs.rank - 1)

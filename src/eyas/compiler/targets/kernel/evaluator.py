@@ -14,6 +14,7 @@ from typing import TypeAlias
 from eyas.compiler.flow.structure import pointwise_order
 from eyas.compiler.graph import ops, scalar_ops
 from eyas.compiler.graph.ops.views import resolve_views
+from eyas.compiler.hal.layouts import PanelLayout
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim
@@ -39,6 +40,8 @@ class Evaluator:
         self._fail_check = fail_check
         # The row-major buffers of the kernel's arguments and result.
         self.buffers: dict[Value, Val] = {}
+        # The arguments that are matrices in another order.
+        self.layouts: dict[Value, PanelLayout] = {}
         self.sources: dict[Value, Source] = {}
 
     def evaluate(self, value: Value, index: Index, lanes: Lanes) -> Val:
@@ -87,8 +90,9 @@ class Evaluator:
         op = value.producer
         if op is None or isinstance(op, ops.Reinterpret):
             buffer = self.buffers[value if op is None else op.source]
-            offset, element = flatten(index, value.shape), storage_type(value.dtype)
-            stored = self.ix.load(buffer, offset, element, lanes, fixed=True)
+            layout = self.layouts.get(value)
+            offset = layout.matrix_offset(*index) if layout else flatten(index, value.shape)
+            stored = self.ix.load(buffer, offset, storage_type(value.dtype), lanes, fixed=True)
             return self.scalars.from_storage(stored, value.dtype)
         if isinstance(op, ops.View):
             return self.evaluate(op.source, op.source_index(index), lanes)
@@ -117,6 +121,8 @@ class Evaluator:
                 pairs = zip(op.coordinates, op.source.shape, strict=True)
                 place = tuple(self.coordinate(c, index, lanes, extent) for c, extent in pairs)
                 return self.evaluate(op.source, place, lanes)
+            case ops.Dequantize():
+                return self._dequantize(op, index, lanes)
             case ops.Reduce():
                 return self._reduce(op, index, lanes)
             case ops.Fold():
@@ -164,6 +170,13 @@ class Evaluator:
         for candidate, size in enumerate(op.values):
             element = self.b.select(position.eq(candidate), self.ix.value(size), element)
         return self.scalars.convert(element, DType.I64, op.result.dtype)
+
+    def _dequantize(self, op: ops.Dequantize, index: Index, lanes: Lanes) -> Val:
+        k, column = index
+        word = self.evaluate(op.words, (k // op.rows_per_word, column), lanes)
+        position = self.b.resize(self.ix.per_lane(k % op.rows_per_word, lanes), I32)
+        scale = self.evaluate(op.scales, (k // op.group, column), lanes)
+        return self.scalars.field_as_float(word, position, op.bits) * scale
 
     def _variable(self, initial: Val, lanes: Lanes) -> Variable:
         return self.b.variable(self.b.splat(initial, lanes.count))

@@ -24,7 +24,7 @@ from eyas.compiler.targets.kernel.math import (
     remainder,
     trigonometric,
 )
-from eyas.compiler.targets.kernel.values import F64, I1, I8, Ty, Val
+from eyas.compiler.targets.kernel.values import F32, F64, I1, I8, I32, Arg, Ty, Val
 from eyas.errors import UnsupportedModelError
 from eyas.format.dtypes import DType, Kind
 
@@ -175,6 +175,13 @@ class Scalars:
             return conversions.integer_to_float(value, source, element)
         resized = self.b.resize(value, element, signed=source.kind is Kind.SIGNED)
         return conversions.wrapped(resized, target)
+
+    def field_as_float(self, word: Val, position: Arg, bits: int) -> Val:
+        """The signed integer that is field number `position` of `word`, from its lowest bits."""
+        b, wide = self.b, self.b.resize(word, I32)
+        if bits < word.ty.bits:
+            wide = (wide << (32 - bits - position * bits)) >> (32 - bits)
+        return b.cast("sitofp", wide, F32)
 
     def bitcast(self, value: Val, source: DType, target: DType) -> Val:
         stored = self.b.bitcast(self.to_storage(value, source), storage_type(target))

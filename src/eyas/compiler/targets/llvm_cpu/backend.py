@@ -22,6 +22,7 @@ from eyas.compiler.targets.llvm_cpu.host import generate_host
 from eyas.compiler.targets.llvm_cpu.launch import Schedule, emit_kernel
 from eyas.compiler.targets.llvm_cpu.linker import Image, link
 from eyas.compiler.targets.llvm_cpu.loops import Loops
+from eyas.compiler.targets.llvm_cpu.quantized import QuantizedContraction, has_quantized_weights
 from eyas.compiler.targets.llvm_cpu.rows import Rows
 from eyas.compiler.targets.llvm_cpu.scan import Scan
 from eyas.compiler.targets.llvm_cpu.scatter import ApplyUpdates, CopyTarget
@@ -45,7 +46,8 @@ def choose_schedules(kernel: KernelFunction, cpu: CpuDescription) -> list[Schedu
     if len(products) == 2:
         return [Attention(kernel, cpu, *products)]
     if products:
-        return [Contraction(kernel, cpu, products[0])]
+        is_quantized = has_quantized_weights(kernel, products[0])
+        return [(QuantizedContraction if is_quantized else Contraction)(kernel, cpu, products[0])]
     if row_reductions(kernel):
         return [Rows(kernel, cpu)]
     for op in kernel.body:

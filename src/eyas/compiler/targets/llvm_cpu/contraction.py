@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction
@@ -23,12 +24,11 @@ from eyas.compiler.targets.llvm_cpu.launch import (
 )
 from eyas.compiler.targets.llvm_cpu.panels import TiledProduct
 from eyas.compiler.targets.llvm_cpu.tiles import Panel, choose_tile
+from eyas.compiler.targets.llvm_cpu.weights import depth_block, is_packable
 from eyas.format.abi import WORD_BYTES
 
 # Enough workgroups that a thread which finishes early finds some to steal.
 _WORKGROUPS_PER_THREAD: Final = 8
-# The depth of a block, over all taps. A panel then fits the second cache several times.
-_MAX_BLOCK_DEPTH: Final = 1024
 # The columns whose partial sums are kept between blocks of depth.
 _MAX_BLOCK_COLUMNS: Final = 256
 
@@ -39,14 +39,16 @@ class Contraction(Schedule):
     The groups of a convolution are its batches. They go inside the rows, and share their table.
     """
 
-    def __init__(self, kernel: KernelFunction, cpu: CpuDescription, anchor: Op) -> None:
+    def __init__(
+        self, kernel: KernelFunction, cpu: CpuDescription, anchor: Op, depth_multiple: int = 1
+    ) -> None:
         super().__init__(kernel, cpu)
         self._product = product = product_of(anchor)
         product.expect_contiguous_rows()
-        self._is_packed = product.rhs in [kernel.arguments[i] for i in kernel.weights]
+        self._is_packed = is_packable(kernel, product.rhs)
         stored = product.rhs.dtype if self._is_packed else product.lhs.dtype
         self._tile = tile = choose_tile(cpu, product.lhs.dtype, stored, product.columns)
-        self._depth_block = self._choose_depth_block()
+        self._depth_block = depth_block(product.taps, product.depth, math.lcm(16, depth_multiple))
         self._is_blocked = not dims.known_at_most(product.depth, self._depth_block)
         self._max_rows = self._choose_max_rows()
 
@@ -76,14 +78,6 @@ class Contraction(Schedule):
     @property
     def _max_columns(self) -> int:
         return max(_MAX_BLOCK_COLUMNS // self._tile.columns, 1) * self._tile.columns
-
-    def _choose_depth_block(self) -> int:
-        product = self._product
-        most = max(_MAX_BLOCK_DEPTH // dims.estimate(product.taps, typical_size=3), 32)
-        if not isinstance(product.depth, int):
-            return -(-most // 16) * 16
-        blocks = max(-(-product.depth // most), 1)
-        return max(-(-product.depth // (16 * blocks)), 1) * 16
 
     def _choose_max_rows(self) -> int:
         product, tile = self._product, self._tile
@@ -156,8 +150,8 @@ class Contraction(Schedule):
                     address = self._packed_panel(c, batch, k, column)
                     upcoming = self._upcoming_panel(c, batch, k, column, rows, columns)
                 else:
-                    address = upcoming = c.scratch(self._panel)
-                    tiled.pack(address, (k, k + depth), column)
+                    address = c.scratch(self._panel)
+                    upcoming = self.fill_panel(tiled, address, (k, k + depth), column)
                 wanted = ix.value(product.columns) - column
                 first = batch * all_depth + k if is_grouped else k
                 tiled.multiplier.multiply(
@@ -168,6 +162,11 @@ class Contraction(Schedule):
                     finish,
                     prefetch if is_large else None,
                 )
+
+    def fill_panel(self, tiled: TiledProduct, panel: Val, depths: Span, column: Val) -> Val:
+        """Make a panel that is not stored. Gives the memory to fetch for the next one."""
+        tiled.pack(panel, depths, column)
+        return panel
 
     def _zero_row(self, c: Context) -> Val:
         zeros, vector = c.scratch(self._zeros), self._tile.vector

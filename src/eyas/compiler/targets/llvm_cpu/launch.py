@@ -8,9 +8,7 @@ from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction
 from eyas.compiler.graph import ops
-from eyas.compiler.hal.layouts import PanelLayout
 from eyas.compiler.ir import dims
-from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.targets.kernel.builder import KernelBuilder, Unit
 from eyas.compiler.targets.kernel.evaluator import Evaluator
@@ -19,6 +17,7 @@ from eyas.compiler.targets.kernel.scalars import Scalars
 from eyas.compiler.targets.kernel.values import I64, PTR, Arg, Ty, Val
 from eyas.compiler.targets.llvm_cpu.description import CpuDescription
 from eyas.compiler.targets.llvm_cpu.pool import MAX_WORKGROUPS, WORKER_PARAMETERS
+from eyas.compiler.targets.llvm_cpu.weights import matrix_layouts
 from eyas.format.abi import ALIGNMENT_BYTES, Call, Dispatch
 
 # Costs are in scalar operations, of which a core does some 20 to 50 in a nanosecond. Sharing a
@@ -40,6 +39,7 @@ class Context(Evaluator):
     def __init__(self, b: KernelBuilder, kernel: KernelFunction, cpu: CpuDescription) -> None:
         super().__init__(Indexer(b), Scalars(b, cpu), self._report)
         self._kernel = kernel
+        self.layouts = matrix_layouts(kernel, cpu)
         self._words = b.parameters[0]
         self._call = word(b, self._words, Dispatch.CALL, PTR)
         self.threads = word(b, self._call, Call.THREADS)
@@ -105,7 +105,7 @@ class Schedule:
         self.cpu = cpu
         (self.root,) = kernel.returned
         self.scratch = Scratch()
-        self.layouts: dict[Value, PanelLayout] = {}
+        self.layouts = matrix_layouts(kernel, cpu)
 
     @property
     def cost(self) -> Dim:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import reduce
-from typing import Final
 
 from eyas.compiler.frontends.onnx.node import Node
 from eyas.compiler.frontends.onnx.registry import Results, imports
@@ -13,10 +12,6 @@ from eyas.compiler.graph.composites.windows import group_size
 from eyas.compiler.ir import conditions, dims
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim, Expr
-
-_COMPUTED: Final = (
-    "which is computed from other shapes, and so must be positive without 'allowzero'"
-)
 
 
 @imports("Identity", since_opset=1)
@@ -37,18 +32,14 @@ def size(b: GraphBuilder, node: Node) -> Value:
 
 @imports("Reshape", since_opset=5)
 def reshape(b: GraphBuilder, node: Node) -> Value:
-    """A size that comes from other shapes stays symbolic, so it cannot be the code 0 or -1.
-
-    A call fails where reading it as a code would give another shape.
-    """
     x = node.input(0)
     entries = [_as_code(b, entry) for entry in node.elements(1)]
     if not node.flag("allowzero"):
         node.expect(0 not in entries[x.rank :], f"a size of 0 has no axis of {x.type} to copy")
         for axis, entry in enumerate(entries):
-            if isinstance(entry, Expr) and (entry,) != x.shape[axis : axis + 1]:
-                is_plain = conditions.either(entry - 1, *(-size for size in x.shape[axis:][:1]))
-                b.require(is_plain, f"size {axis} of the new shape is {{0}}, {_COMPUTED}", entry)
+            if isinstance(entry, Expr):
+                copied = x.shape[axis] if axis < x.rank else None
+                entries[axis] = node.context.computed_sizes.size(b, entry, copied, axis)
         for axis, (entry, old) in enumerate(zip(entries, x.shape, strict=False)):
             if isinstance(entry, Value):
                 entries[axis] = b.select(b.apply("eq", entry, 0), old, entry)
