@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from eyas.compiler.ir.text import MAX_NESTING, parse_module, print_op
+from eyas.compiler.ir.text import parse_module, print_op
+from eyas.compiler.limits import MAX_NESTING
 from eyas.errors import InvalidModelError
 
 

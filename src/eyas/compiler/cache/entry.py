@@ -7,11 +7,12 @@ and the options leads to a note that lists those files, and with their content t
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Final
 
+from eyas.compiler import limits
 from eyas.compiler.cache.dependencies import Dependencies, paths_of, recording
 from eyas.compiler.cache.digests import (
     IndigestibleError,
@@ -20,6 +21,7 @@ from eyas.compiler.cache.digests import (
     file_digest,
     library_version,
 )
+from eyas.compiler.cache.recipe import Recipe
 from eyas.compiler.cache.store import Store
 from eyas.format import cpu_features
 from eyas.format.file import MAGIC
@@ -86,6 +88,8 @@ class Entry:
 def _file_source_digest(path: Path) -> str:
     """Of a source's content and whatever else about the file reaches the module."""
     suffix = path.suffix.lower()
+    if suffix in (".mlir", ".onnxtxt"):
+        limits.check_text_file(path)  # Before all of it is read.
     reader = library_version(_READERS[suffix]) if suffix in _READERS else None
     # The source map has the file's name. Text looks for its other files where a link to it leads.
     target = os.path.realpath(path) if suffix == ".mlir" and path.is_symlink() else None
@@ -93,6 +97,14 @@ def _file_source_digest(path: Path) -> str:
 
 
 def _object_digest(source: Any) -> str:
+    if isinstance(source, Recipe):
+        return digest("recipe", source.key)
+    if isinstance(source, Mapping):
+        return digest({name: _object_digest(part) for name, part in source.items()})
+    if type(source).__name__ in ("ExportedProgram", "AtenProgram"):
+        from eyas.compiler.frontends.pytorch.sources import source_digest
+
+        return source_digest(source)
     if type(source).__name__ != "ModelProto":
         raise IndigestibleError(type(source).__name__)
     from google.protobuf.message import EncodeError  # type: ignore[import-untyped]

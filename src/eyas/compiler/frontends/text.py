@@ -10,6 +10,7 @@ from typing import Final
 import xxhash
 
 import eyas.compiler.pipeline  # noqa: F401  # The parser knows the ops that have been imported.
+from eyas.compiler import limits
 from eyas.compiler.frontends.options import ImportOptions
 from eyas.compiler.ir.builtin import Module
 from eyas.compiler.ir.text import parse_module
@@ -21,6 +22,7 @@ _MENTIONS_A_FUNCTION: Final = re.compile(r"^(?:(?!//).)*?\bfunc\b", re.MULTILINE
 
 def read_text(path: str | os.PathLike[str]) -> str:
     try:
+        limits.check_text_file(path)
         return Path(path).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise file_error("read", path, error) from None

@@ -8,6 +8,7 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from eyas.compiler import limits
 from eyas.compiler.graph import folding, ops, scalar_ops
 from eyas.compiler.ir import conditions, dims
 from eyas.compiler.ir.attributes import Dense
@@ -39,6 +40,7 @@ class GraphBuilder(Builder):
         types = [type or TensorType((), DType.BOOL)]
         op = self.create(op_class, operands, types, regions, **attributes)
         op.result.type = op.result_type()
+        limits.check_shape(op.result.shape)
         verify_op(op)
         folded = self._folded(op)
         if folded is None:
@@ -100,12 +102,12 @@ class GraphBuilder(Builder):
     def sizes(self, values: Dim | Sequence[Dim] | Array, dtype: DType = DType.I64) -> Value:
         """A tensor of sizes, such as a shape."""
         array = np.asarray(values, object)
-        if all(isinstance(value, int) for value in array.flat):
-            wrapped = [value % (1 << 64) for value in array.flat]
+        if all(isinstance(value, int) for value in array.ravel()):
+            wrapped = [value % (1 << 64) for value in array.ravel()]
             return self.constant(np.array(wrapped, np.uint64).reshape(array.shape), dtype)
         held = dtype if dtype in (DType.I32, DType.BOOL) else DType.I64
         type = TensorType(array.shape, held)
-        return self.convert(self.emit(ops.Sizes, (), type, values=tuple(array.flat)), dtype)
+        return self.convert(self.emit(ops.Sizes, (), type, values=tuple(array.ravel())), dtype)
 
     def scalar(self, value: Operand, dtype: DType) -> Value:
         if isinstance(value, Value):
@@ -158,6 +160,7 @@ class GraphBuilder(Builder):
 
     def checked_index(self, index: Value, bound: Dim, *, wraps: bool) -> Value:
         known = folding.constant_of(index)
+        known = known if known is None else Dense(known).compact
         if known is not None and known.size and known.dtype.kind == "i" and known.min() >= 0:
             highest = int(known.max())
             self.require(bound - 1 - highest, ops.CheckedIndex.MESSAGE, highest, bound)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, Final
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.ops.elementwise import IndexOutOfRange
+from eyas.compiler.graph.ops.window import WindowOp
 from eyas.compiler.graph.scalar_ops import SCALAR_OPS
 from eyas.compiler.ir import conditions, dims
 from eyas.compiler.ir.attributes import Dense
@@ -19,6 +21,9 @@ from eyas.format.dtypes import Array, DType
 # Tensors of sizes are shapes, pads and the like: a few elements for each axis.
 MAX_SIZES: Final = 64
 _SIZE_TYPES: Final = (DType.I64, DType.I32, DType.BOOL)
+# Of a definition that loops in Python.
+_MAX_STEPS: Final = 1 << 14
+_MAX_PADDING: Final = 1 << 20
 
 
 def constant_of(value: Value) -> Array | None:
@@ -73,13 +78,28 @@ def fold_to_constant(op: ops.GraphOp) -> Array | None:
     operands = [constant_of(operand) for operand in op.operands]
     if not operands or any(operand is None for operand in operands):
         return None
-    if any(inner.symbols() for inner in op.walk()):
+    if any(inner.symbols() for inner in op.walk()) or _hides_work(op):
         return None
     try:
         with np.errstate(all="ignore"):
             return np.asarray(op.evaluate(_static, *operands))  # type: ignore[arg-type]
     except IndexOutOfRange:
         return None  # It is an error only in a call that needs the result.
+
+
+def _hides_work(op: ops.GraphOp) -> bool:
+    """Whether the definition takes far more time or memory than the op's tensors suggest."""
+    if isinstance(op, ops.Dequantize):
+        return True
+    if isinstance(op, ops.Fold):
+        return _static(op.sources[0].shape[-1]) * len(op.body.ops()) > _MAX_STEPS
+    if not isinstance(op, WindowOp):
+        return False
+    batch, *extents, channels = op.source.shape
+    padded = (n + low + high for n, low, high in zip(extents, op.low, op.high, strict=True))
+    padded_count = math.prod(max(_static(n), 1) for n in (batch, *padded, channels))
+    taps = _static(dims.product(op.window_sizes))
+    return taps > _MAX_STEPS or padded_count > 4 * _static(op.source.tensor.count) + _MAX_PADDING
 
 
 def evaluate_constant(value: Value, depth: int = 8) -> Array | None:
@@ -137,7 +157,7 @@ def _compute_sizes(op: ops.GraphOp, operands: list[Array]) -> object:
         if op.result.dtype is not DType.BOOL:
             # A size is taken to fit i32 where the model says so; a value from data need not.
             narrows = op.result.dtype is DType.I32 and op.source.dtype is DType.I64
-            signed = any(symbol.low < 0 for symbol in dims.symbols_of(operands[0].flat))
+            signed = any(symbol.low < 0 for symbol in dims.symbols_of(operands[0].ravel()))
             return None if narrows and signed else operands[0]
         return np.frompyfunc(lambda x: 1 - conditions.indicator(conditions.equal(x, 0)), 1, 1)(
             operands[0]

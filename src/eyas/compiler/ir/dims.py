@@ -12,6 +12,8 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Final, TypeAlias
 
+from eyas.compiler import limits
+
 # No tensor has a longer axis. Calls are checked against it, so the simplifier may rely on it.
 MAX_SIZE: Final = 1 << 48
 # Integers from data saturate here, so that adding sizes to an "end" of 2**63 - 1 cannot overflow.
@@ -70,6 +72,7 @@ class Call(Atom):
         self.function = function
         self.operands = tuple(operands if function == "floordiv" else sorted(operands, key=str))
         self.key = f"{function}({', '.join(map(str, self.operands))})"
+        limits.check_size_text(self.key)
         self.symbols = symbols_of(self.operands)
         lows, highs = zip(*map(bounds, self.operands), strict=True)
         if function == "min":
@@ -124,6 +127,7 @@ class Expr:
     def __mul__(self, other: Dim) -> Dim:
         if isinstance(other, int):
             return self if other == 1 else from_terms({m: c * other for m, c in self.terms.items()})
+        limits.check_size_product(self.terms, other.terms)
         total: Terms = {}
         for left, a in self.terms.items():
             for right, b in terms_of(other).items():

@@ -41,7 +41,8 @@ def import_mlir(
         names = SymbolNames()
         interface = Interface(program, function, options or ImportOptions(), names, parameters)
         b = GraphBuilder(Block(interface.argument_types.values()), location=function.location)
-        items = Walker(b, program, names).run(function.regions[0], interface.unpack(b))
+        walker = Walker(b, program, function, names)
+        items = walker.run(function.regions[0], interface.unpack(b))
         outputs = interface.pack(b, items)
         b.create(Return, outputs.values())
         Builder(module.body, location=function.location).create(
@@ -78,7 +79,7 @@ def _has_check(ops: Sequence[SourceOp]) -> bool:
 def _import_test(program: Program, function: SourceOp) -> ImportedTest:
     b = GraphBuilder(Block(), location=function.location)
     harness = Harness(b.block)
-    Walker(b, program, SymbolNames(), harness).run(function.regions[0], ())
+    Walker(b, program, function, SymbolNames(), harness).run(function.regions[0], ())
     b.create(Return, harness.results)
     module = _empty_module(program)
     main = Builder(module.body, location=b.location).create(

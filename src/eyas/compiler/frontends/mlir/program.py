@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Final
 
+from eyas.compiler import limits
 from eyas.compiler.frontends.mlir.registry import REFUSALS, RULES, rule_name
 from eyas.compiler.frontends.mlir.syntax.attributes import FunctionType
 from eyas.compiler.frontends.mlir.syntax.parser import Parser
@@ -12,11 +13,7 @@ from eyas.compiler.frontends.mlir.syntax.scanner import SourceScanner
 from eyas.compiler.frontends.mlir.syntax.source import TERMINATORS, SourceOp
 from eyas.compiler.frontends.mlir.syntax.types import UNREAD
 from eyas.compiler.ir.attributes import SymbolRef
-from eyas.compiler.ir.text import MAX_NESTING
 from eyas.compiler.ir.text.scanner import abbreviated
-
-# Calls are inlined, so a few functions that each call the next twice spell a huge program.
-MAX_INLINED_OPS: Final = 2_000_000
 
 _FUNCTIONS: Final = ("func.func", "util.func")
 _GLOBALS: Final = ("util.global", "ml_program.global")
@@ -84,29 +81,31 @@ class Program:
 
     def reachable_ops(self, roots: Sequence[SourceOp]) -> list[SourceOp]:
         """The ops of these functions and of all that they call. Refuses what cannot be inlined."""
+        return self._inlined(roots)[0]
+
+    def inlined_count(self, function: SourceOp) -> int:
+        return self._inlined([function])[1]
+
+    def _inlined(self, roots: Sequence[SourceOp]) -> tuple[list[SourceOp], int]:
         found: list[SourceOp] = []
         inlined_counts: dict[SourceOp, int] = {}
 
         def visit(function: SourceOp, callers: tuple[SourceOp, ...]) -> int:
             if function in callers:
                 self.scanner.refuse("recursive functions are not supported", function.position)
-            if len(callers) > MAX_NESTING:
-                cause = f"calls are nested more than {MAX_NESTING} levels deep"
-                self.scanner.refuse(cause, function.position)
-            if function not in inlined_counts:
-                ops = list(function.walk())[1:]
-                found.extend(ops)
-                callees = filter(None, map(self.callee, ops))
-                count = len(ops) + sum(visit(callee, (*callers, function)) for callee in callees)
-                if count > MAX_INLINED_OPS:
-                    cause = f"with its calls inlined, this has more than {MAX_INLINED_OPS} ops"
-                    self.scanner.refuse(cause, function.position)
-                inlined_counts[function] = count
+            try:
+                limits.check_nesting(len(callers))
+                if function not in inlined_counts:
+                    ops, stack = list(function.walk())[1:], (*callers, function)
+                    found.extend(ops)
+                    callees = filter(None, map(self.callee, ops))
+                    inlined_counts[function] = len(ops) + sum(visit(f, stack) for f in callees)
+                limits.check_op_count(inlined_counts[function])
+            except limits.LimitError as error:
+                self.scanner.refuse(str(error), function.position)
             return inlined_counts[function]
 
-        for root in roots:
-            visit(root, ())
-        return found
+        return found, sum(visit(root, ()) for root in roots)
 
     def refuse_unsupported_ops(self, roots: Sequence[SourceOp]) -> None:
         """Name every op that these functions need and that cannot be imported."""

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
@@ -24,8 +23,8 @@ from eyas.compiler.graph.composites.complex_numbers import Complex, Number
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim, Shape, Symbol
 from eyas.compiler.ir.location import FileLocation
-from eyas.compiler.ir.text import MAX_NESTING
 from eyas.compiler.ir.types import TensorType, Type
+from eyas.compiler.limits import ImportBudget
 from eyas.errors import InvalidModelError, UnsupportedModelError
 from eyas.format.dtypes import Array, DType
 
@@ -36,12 +35,18 @@ class Walker:
     """Imports one function. With a `harness`, that function is a test."""
 
     def __init__(
-        self, b: GraphBuilder, program: Program, names: SymbolNames, harness: Harness | None = None
+        self,
+        b: GraphBuilder,
+        program: Program,
+        function: SourceOp,
+        names: SymbolNames,
+        harness: Harness | None = None,
     ) -> None:
         self.b = b
         self.program = program
         self.fresh = names.fresh
         self.harness = harness
+        self.budget = ImportBudget(program.inlined_count(function))
         # Whether the ops are scalar in the text, and stand for their like on whole tensors.
         self.elementwise = False
         # In the body of a linalg op, its iteration space.
@@ -49,7 +54,6 @@ class Walker:
         # For each loop's counter, a symbol that knows its range.
         self.counters: dict[Symbol, Dim] = {}
         self._items: dict[SourceValue, Item] = {}
-        self._depth = 0
         self._in_test_setup = harness is not None
         self._placed_error: Exception | None = None
 
@@ -65,23 +69,12 @@ class Walker:
         try:
             for value, item in zip(region.arguments, arguments, strict=True):
                 self._items[value] = self._conformed(item, value.type)
-            with self.deeper():
+            with self.budget.deeper(len(region.body)):
                 for op in region.body:
                     self._import(op)
             return [self._items[value] for value in region.yielded]
         finally:
             self.elementwise, self._in_test_setup, self.b.location = outer
-
-    @contextmanager
-    def deeper(self) -> Iterator[None]:
-        """Whatever recurses does so in here, which keeps it well inside Python's stack."""
-        if self._depth >= MAX_NESTING:
-            raise UnsupportedModelError(f"nested more than {MAX_NESTING} levels deep")
-        self._depth += 1
-        try:
-            yield
-        finally:
-            self._depth -= 1
 
     def item_of(self, value: SourceValue) -> Item | None:
         """What a value has become, if its op has been imported."""
@@ -102,15 +95,17 @@ class Walker:
         if self.harness and (unfoldable or self._in_test_setup):
             return self.harness.add_input(array)
         if array.size > 1 and not any(array.strides):
-            return self.b.broadcast_to(self.b.constant(np.array(array.flat[0])), array.shape)
+            return self.b.broadcast_to(
+                self.b.constant(np.array(array[(0,) * array.ndim])), array.shape
+            )
         return self.b.constant(array)
 
     def known_sizes(self, x: Value) -> Shape | None:
         """The elements of a small integer tensor, for an operand that gives a shape."""
         known = folding.sizes_of(self.b.convert(x, DType.I64))
         if known is None and self.harness and (array := self.harness.evaluate(x)) is not None:
-            return tuple(map(int, array.flat))
-        return None if known is None else tuple(known.flat)
+            return tuple(map(int, array.ravel()))
+        return None if known is None else tuple(known.ravel())
 
     def _import(self, op: SourceOp) -> None:
         self.b.location = op.location

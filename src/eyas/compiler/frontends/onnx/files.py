@@ -13,6 +13,7 @@ import onnx.parser
 import xxhash
 from google.protobuf.message import DecodeError, EncodeError  # type: ignore[import-untyped]
 
+from eyas.compiler import limits
 from eyas.compiler.cache.dependencies import depends_on
 from eyas.compiler.frontends.onnx.wire import split_weights
 from eyas.errors import FileAccessError, InvalidModelError, UnsupportedModelError, file_error
@@ -27,6 +28,8 @@ class ModelFile:
     path: Path | None = None
     # The raw data that was left in the file, by the position of its initialiser in the graph.
     mapped_weights: dict[int, memoryview] = field(default_factory=dict)
+    # How much larger its sparse tensors have become so far.
+    sparse_growth_bytes: int = 0
     _external: dict[str, memoryview] = field(default_factory=dict)
 
     @property
@@ -77,6 +80,7 @@ def _read_file(path: Path) -> ModelFile:
     if data[: len(_LFS_POINTER)] == _LFS_POINTER:
         raise InvalidModelError(f"{path} is a Git LFS pointer; run 'git lfs pull' to get the model")
     if path.suffix.lower() == ".onnxtxt":
+        limits.check_text_file(path)
         return ModelFile(_parse_text(path, data), _digest(data), path)
     try:
         skeleton, weights = split_weights(data)

@@ -7,6 +7,7 @@ import os
 import onnx
 
 from eyas.compiler.frontends.names import SymbolNames
+from eyas.compiler.frontends.onnx.computed_sizes import ComputedSizes
 from eyas.compiler.frontends.onnx.files import ModelFile, read_model
 from eyas.compiler.frontends.onnx.ordering import needed_nodes
 from eyas.compiler.frontends.onnx.registry import NEWEST_OPSET
@@ -22,6 +23,7 @@ from eyas.compiler.ir.builtin import Function, Module, Return
 from eyas.compiler.ir.core import Block, Builder, Value
 from eyas.compiler.ir.location import Location, NamedLocation, located
 from eyas.compiler.ir.rewrite import remove_dead_ops
+from eyas.compiler.limits import LimitError
 from eyas.errors import InvalidModelError, UnsupportedModelError
 
 
@@ -33,12 +35,18 @@ def import_onnx(
     location = NamedLocation(model.name)
     attributes = {"metadata": _metadata(model.proto), "source_hash": model.digest}
     module = Module(attributes=attributes, regions=[Block()], location=location)
-    _import_graph(Builder(module.body, location=location), model, options or ImportOptions())
+    b, sizes = Builder(module.body, location=location), ComputedSizes()
+    try:
+        sizes.settle(lambda: _import_graph(b, model, options or ImportOptions(), sizes))
+    except LimitError as error:
+        raise UnsupportedModelError(located(location, str(error))) from None
     remove_dead_ops(module)
     return module
 
 
-def _import_graph(outer: Builder, model: ModelFile, options: ImportOptions) -> None:
+def _import_graph(
+    outer: Builder, model: ModelFile, options: ImportOptions, sizes: ComputedSizes
+) -> None:
     graph, at = model.proto.graph, outer.location
     scope = Scope(_opsets(model.proto, at), at)
     initializers = initializer_readers(graph, model, at)
@@ -55,7 +63,8 @@ def _import_graph(outer: Builder, model: ModelFile, options: ImportOptions) -> N
     constants = {name: b.constant(array) for name, array in signature.constants.items()}
     scope.values.update({**initializers, **arguments, **constants})
 
-    walker = Walker(b, model, symbol_names, {value: name for name, value in arguments.items()})
+    input_names = {value: name for name, value in arguments.items()}
+    walker = Walker(b, model, symbol_names, input_names, nodes, sizes)
     walker.refuse_unsupported_ops(nodes, scope)
     walker.run(nodes, scope)
     b.create(Return, [_output(walker.value(name, scope), name, at) for name in outputs])

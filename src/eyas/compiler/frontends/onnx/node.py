@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Final, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import onnx
 from onnx import AttributeProto
 
+from eyas.compiler import limits
 from eyas.compiler.frontends.names import SymbolNames
+from eyas.compiler.frontends.onnx.computed_sizes import ComputedSizes
 from eyas.compiler.frontends.onnx.files import ModelFile
 from eyas.compiler.frontends.onnx.schemas import Schema
 from eyas.compiler.frontends.onnx.scope import Scope
@@ -23,8 +25,6 @@ from eyas.compiler.ir.location import Location, located
 from eyas.errors import InvalidModelError, UnsupportedModelError
 from eyas.format.dtypes import Array, DType
 
-_MAX_RANK: Final = 64  # As in NumPy.
-
 
 class Context(Protocol):
     """What a node needs from the walker."""
@@ -32,6 +32,7 @@ class Context(Protocol):
     b: GraphBuilder
     model: ModelFile
     symbol_names: SymbolNames
+    computed_sizes: ComputedSizes
     # The iteration number of each loop around the node.
     iterations: list[Dim]
 
@@ -162,7 +163,9 @@ class Node:
         return constant
 
     def constant_integers(self, index: int) -> list[int]:
-        return [int(element) for element in self.constant_input(index).flat]
+        constant = self.constant_input(index)
+        limits.check_at_most(constant.size, limits.MAX_INLINED_OPS, "the length of a list")
+        return [int(element) for element in constant.ravel()]
 
     def constant_integer(self, index: int) -> int:
         values = self.constant_integers(index)
@@ -182,7 +185,7 @@ class Node:
         self.expect(value.rank <= 1, f"{self.describe(index)} must be a list, not {value.type}")
         if count is None:
             count = self.static(value.tensor.count, f"the length of {self.describe(index)}")
-            self.expect(count <= _MAX_RANK, f"{self.describe(index)} lists {count} axes")
+            self.expect(count <= limits.MAX_RANK, f"{self.describe(index)} lists {count} axes")
         message = f"input {index} has {{0}} elements, and must have {{1}}"
         b.same_size(value.tensor.count, count, message)
         return _elements(b, b.convert(b.reshape(value, (count,)), DType.I64))

@@ -23,4 +23,3 @@ class Scope:
     caller_attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
     # The nodes of a standard op's body are not the user's, so errors name the op itself.
     names_nodes: bool = True
-    depth: int = 0

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import onnx
 
+from eyas.compiler import limits
 from eyas.compiler.frontends.names import SymbolNames
 from eyas.compiler.frontends.onnx.tensors import element_type
 from eyas.compiler.frontends.options import ImportOptions
@@ -49,6 +50,7 @@ def _declared_input(info: onnx.ValueInfoProto, at: Location) -> DeclaredInput:
     shape = tuple(map(_declared_size, type.shape.dim)) if type.HasField("shape") else None
     if any(isinstance(size, int) and size > dims.MAX_SIZE for size in shape or ()):
         raise InvalidModelError(located(at, "it has a size that no tensor can have"))
+    limits.check_shape(shape or ())
     return DeclaredInput(element_type(type.elem_type, at), shape, at)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
+from eyas.compiler import limits
 from eyas.compiler.frontends.onnx.files import ModelFile
 from eyas.compiler.ir.location import Location, located
 from eyas.errors import InvalidModelError, UnsupportedModelError
@@ -62,6 +63,7 @@ def read_tensor(
     if isinstance(tensor, onnx.SparseTensorProto):
         return _read_sparse(tensor, model, at)
     dtype = element_type(tensor.data_type, at)
+    limits.check_shape(tensor.dims)
     try:
         if any(size < 0 for size in tensor.dims):
             raise ValueError(f"its shape {list(tensor.dims)} has a negative size")
@@ -112,6 +114,10 @@ def _external_data(tensor: TensorProto, dtype: DType, model: ModelFile) -> memor
 
 def _read_sparse(tensor: onnx.SparseTensorProto, model: ModelFile, at: Location) -> Array:
     values, indices = (read_tensor(part, model, at) for part in (tensor.values, tensor.indices))
+    limits.check_shape(tensor.dims)
+    model.sparse_growth_bytes += abs(math.prod(tensor.dims)) * values.itemsize - values.nbytes
+    what = "the number of bytes that filling in the sparse tensors takes"
+    limits.check_at_most(model.sparse_growth_bytes, limits.MAX_SPARSE_GROWTH_BYTES, what)
     try:
         dense = np.zeros(tuple(tensor.dims), values.dtype)
         flat = np.ravel_multi_index(tuple(indices.T), dense.shape) if indices.ndim == 2 else indices

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Final
 
 import onnx
 from onnx import FunctionProto, NodeProto
 
 from eyas.compiler.frontends.names import SymbolNames
 from eyas.compiler.frontends.onnx import ops as _registered  # noqa: F401
+from eyas.compiler.frontends.onnx.calls import Functions, plain_domain
+from eyas.compiler.frontends.onnx.computed_sizes import ComputedSizes
 from eyas.compiler.frontends.onnx.files import ModelFile
 from eyas.compiler.frontends.onnx.node import Node
 from eyas.compiler.frontends.onnx.ordering import needed_nodes, node_location, subgraphs
@@ -25,19 +26,13 @@ from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.ir.location import located
+from eyas.compiler.limits import ImportBudget, LimitError
 from eyas.errors import InvalidModelError, UnsupportedModelError
 from eyas.format.dtypes import DType
 
-# Real models nest a few functions. Deeper than this, one must be calling itself.
-_MAX_CALL_DEPTH: Final = 100
-
-
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
-
 
 def opset_versions(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {_domain(entry.domain): entry.version for entry in imports}
+    return {plain_domain(entry.domain): entry.version for entry in imports}
 
 
 class Walker:
@@ -47,17 +42,18 @@ class Walker:
         model: ModelFile,
         symbol_names: SymbolNames,
         input_names: Mapping[Value, str],
+        nodes: Sequence[NodeProto],
+        computed_sizes: ComputedSizes,
     ) -> None:
         self.b = b
         self.model = model
         self.symbol_names = symbol_names
+        self.computed_sizes = computed_sizes
         self.iterations: list[Dim] = []
         self._input_names = input_names
         self._open_blocks = [b.block]
-        self._functions = {
-            (_domain(function.domain), function.name, function.overload): function
-            for function in model.proto.functions
-        }
+        self._functions = Functions(model.proto)
+        self._budget = ImportBudget(self._functions.inlined_count(nodes))
 
     def refuse_unsupported_ops(self, nodes: Iterable[NodeProto], scope: Scope) -> None:
         """List every op without an importer, so that the user learns of them all at once."""
@@ -66,8 +62,8 @@ class Walker:
         for group, opsets in pending:
             for node in group:
                 pending += [(graph.node, opsets) for graph in subgraphs(node)]
-                domain = _domain(node.domain)
-                if function := self._called_function(node):
+                domain = plain_domain(node.domain)
+                if function := self._functions.called_by(node):
                     if id(function) not in visited:
                         visited.add(id(function))
                         pending.append((function.node, _function_opsets(function, opsets)))
@@ -92,7 +88,11 @@ class Walker:
         for proto in nodes:
             if scope.names_nodes:
                 self.b.location = node_location(proto, scope.location)
-            results = self._import_node(proto, scope)
+            try:
+                results = self._import_node(proto, scope)
+            except LimitError as error:
+                raise UnsupportedModelError(located(self.b.location, str(error))) from None
+            self.computed_sizes.learn_from(self._open_blocks[0])
             for position, name in enumerate(proto.output):
                 if name and (position >= len(results) or results[position] is None):
                     raise self._invalid(f"it has no output {position} to give the name {name!r}")
@@ -123,16 +123,13 @@ class Walker:
             reference = attribute.ref_attr_name
             if not reference or reference in scope.caller_attributes:
                 attributes[attribute.name] = scope.caller_attributes.get(reference, attribute)
-        if function := self._called_function(proto):
-            if scope.depth >= _MAX_CALL_DEPTH:
-                raise InvalidModelError(
-                    f"{self.model.name}: function {function.name!r} calls itself"
-                )
+        if function := self._functions.called_by(proto):
             opsets = _function_opsets(function, scope.opsets)
-            inner = Scope(opsets, self.b.location, {}, attributes, depth=scope.depth + 1)
-            return self._inline(function, inputs, proto.output, inner)
+            inner = Scope(opsets, self.b.location, {}, attributes)
+            with self._budget.deeper(len(function.node)):
+                return self._inline(function, inputs, proto.output, inner)
 
-        domain = _domain(proto.domain)
+        domain = plain_domain(proto.domain)
         key = domain, proto.op_type, scope.opsets.get(domain, 0)
         importer, schema = find_importer(*key), find_schema(*key)
         if importer is None or schema is None:
@@ -145,9 +142,6 @@ class Walker:
         if node.unread_attributes:
             raise node.unsupported(f"attribute {min(node.unread_attributes)!r} is not supported")
         return [results] if isinstance(results, Item) else results
-
-    def _called_function(self, node: NodeProto) -> FunctionProto | None:
-        return self._functions.get((_domain(node.domain), node.op_type, node.overload))
 
     def _inline(
         self,
@@ -183,7 +177,9 @@ class Walker:
         own = {*readers, *arguments}
         self._open_blocks.append(self.b.block)
         try:
-            self.run(needed_nodes(graph.node, own, outputs, scope.location, outer.values), scope)
+            nodes = needed_nodes(graph.node, own, outputs, scope.location, outer.values)
+            with self._budget.deeper(len(nodes)):
+                self.run(nodes, scope)
         finally:
             self._open_blocks.pop()
         results = [item for name in outputs if (item := self.value(name, scope)) is not None]
@@ -217,7 +213,7 @@ class Walker:
             raise node.unsupported("the standard gives no definition for these inputs")
         node.accept(*node.attributes)
         opsets = _function_opsets(
-            function, {**node.scope.opsets, _domain(node.proto.domain): node.version}
+            function, {**node.scope.opsets, plain_domain(node.proto.domain): node.version}
         )
         attributes = {**node.schema.defaults, **node.attributes}
         scope = Scope(opsets, node.location, {}, attributes, names_nodes=False)

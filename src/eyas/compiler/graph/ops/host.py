@@ -39,4 +39,4 @@ class BindSize(Op):
         self.expect(str(self.source.type) in ("tensor<i64>", "!hal.buffer"), "expected tensor<i64>")
 
     def bound_symbols(self) -> Sequence[Symbol]:
-        return sorted(dims.symbols_of(self.symbol))
+        return [symbol] if (symbol := dims.as_symbol(self.symbol)) else []

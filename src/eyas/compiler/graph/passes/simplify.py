@@ -41,7 +41,7 @@ def drop_empty_computations(b: GraphBuilder, op: ops.GraphOp) -> Value | None:
 def shrink_repeated_constants(b: GraphBuilder, op: ops.Constant) -> Value | None:
     """A constant that repeats itself is a broadcast, which costs no memory."""
     compact = op.value.compact
-    if compact.size > 1 and compact.flat[0] == compact.flat[1] == compact.flat[-1]:
+    if compact.size > 1 and compact.item(0) == compact.item(1) == compact.item(-1):
         elements = as_bytes(compact).reshape(compact.size, -1)
         if (elements == elements[0]).all():
             compact = compact[(slice(1),) * compact.ndim]

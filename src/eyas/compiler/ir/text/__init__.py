@@ -9,6 +9,5 @@ function has its signature in front of that. MLIR's generic form parses too.
 from eyas.compiler.ir.text.dense import Elided
 from eyas.compiler.ir.text.parser import parse_module
 from eyas.compiler.ir.text.printer import print_op
-from eyas.compiler.ir.text.scanner import MAX_NESTING
 
-__all__ = ["MAX_NESTING", "Elided", "parse_module", "print_op"]
+__all__ = ["Elided", "parse_module", "print_op"]

@@ -18,8 +18,6 @@ from eyas.compiler.ir.types import TensorType
 from eyas.format.dtypes import Array, DType, Kind, as_bytes
 
 _MAX_LISTED_ELEMENTS: Final = 100
-# NumPy refuses even an empty array whose other axes multiply to more than this.
-_MAX_BYTES: Final = (1 << 63) - 1
 # Decoding a blob in pieces that stay in cache saves a copy of all its text.
 _PIECE_BYTES: Final = 1 << 15
 
@@ -124,8 +122,6 @@ def read_constant_type(scanner: Scanner, types: TypeReader) -> TensorType:
     type = types.read()
     if not isinstance(type, TensorType) or not type.is_static:
         scanner.fail(f"a constant needs a tensor type with fixed sizes, not {type}", start)
-    if math.prod(filter(None, type.static_shape)) * type.dtype.size_bytes > _MAX_BYTES:
-        scanner.fail(f"a constant of type {type} is too large", start)
     return type
 
 

@@ -7,13 +7,10 @@ from collections.abc import Callable
 from typing import Final, NoReturn, TypeVar
 
 from eyas.compiler.ir.location import FileLocation, located
+from eyas.compiler.limits import MAX_NESTING
 from eyas.errors import InvalidModelError
 
 T = TypeVar("T")
-
-# Of regions, attributes, locations and sizes together. It keeps the parser, and all that later
-# walks the IR, well inside Python's stack.
-MAX_NESTING: Final = 64
 
 SPACE: Final = r"(?:\s++|//.*+)*+"
 IDENTIFIER: Final = r"[A-Za-z_][\w$.]*+"

@@ -9,9 +9,8 @@ from eyas.compiler.ir.dims import MAX_SIZE, Dim
 from eyas.compiler.ir.text.scanner import DIGITS, IDENTIFIER, Scanner, abbreviated, token
 from eyas.compiler.ir.text.sizes import read_size
 from eyas.compiler.ir.types import OpaqueType, TensorType, Type
+from eyas.compiler.limits import MAX_RANK, LimitError, check_shape
 from eyas.format.dtypes import DType
-
-MAX_RANK: Final = 64  # NumPy's limit.
 
 _WHOLE_TYPE: Final = token(r"(tensor<[^<>\n]*+(?:<\w++>)?>|[\w!.$]++(?!<))")
 _OPAQUE: Final = token(rf"!({IDENTIFIER}(?:<[^<>\n]*+>)?)")
@@ -55,14 +54,22 @@ class TypeReader:
             return OpaqueType(opaque[1])
         if not scanner.accept("tensor<"):
             return self._read_element("type")
+        type = self._read_tensor(start)
+        scanner.expect(">")
+        return type
+
+    def _read_tensor(self, start: int) -> TensorType:
+        """The sizes and the element type."""
         shape = []
         while (size := self._read_size()) is not None:
             shape.append(size)
             if len(shape) > MAX_RANK:
-                scanner.fail(f"a tensor has at most {MAX_RANK} axes", start)
-        dtype = self._read_element("element type")
-        scanner.expect(">")
-        return TensorType(tuple(shape), dtype)
+                self._scanner.fail(f"a tensor has at most {MAX_RANK} axes", start)
+        try:
+            check_shape(shape)
+        except LimitError as error:
+            self._scanner.fail(f"the tensor is too large: {error}", start)
+        return TensorType(tuple(shape), self._read_element("element type"))
 
     def _read_size(self) -> Dim | None:
         scanner = self._scanner

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Final, TypeAlias
 
 import numpy as np
@@ -271,24 +270,9 @@ def add_with_carry(b: GraphBuilder, node: Node) -> Results:
 def multiply_extended(b: GraphBuilder, node: Node) -> Results:
     """The low half of the product, and the high half."""
     x, y = operands_of(node, 2, floats=False)
-    is_unsigned = "mului" in node.op.name
-    if x.dtype.bits < 64:
-        wide = (signless.cast(b, v, DType.I64, is_unsigned=is_unsigned) for v in (x, y))
-        high = b.apply("shift_right", b.mul(*wide), x.dtype.bits)
-    else:
-        high = _high_product(b, x, y)
-        for first, second in () if is_unsigned else ((x, y), (y, x)):
-            high = b.sub(high, b.select(b.apply("lt", first, 0), second, 0))
-    return [BINARY["muli"](b, x, y), signless.truncated(b, high, x.dtype)]
-
-
-def _high_product(b: GraphBuilder, x: Value, y: Value) -> Value:
-    """Of unsigned 64-bit numbers, from their 32-bit halves."""
-    upper = partial(bits.shift_right, b, count=32, arithmetic=False)
-
-    def lower(word: Value) -> Value:
-        return b.apply("and", word, (1 << 32) - 1)
-
-    middle = b.add(b.mul(upper(x), lower(y)), upper(b.mul(lower(x), lower(y))))
-    carry = upper(b.add(b.mul(lower(x), upper(y)), lower(middle)))
-    return b.add(b.add(b.mul(upper(x), upper(y)), upper(middle)), carry)
+    node.expect(x.type == y.type, "the operands must have one type")
+    reading = signless.unsigned if "mului" in node.op.name else signless.signed
+    if x.dtype is DType.BOOL:  # The product of two bits, or of two signs, fits in the low one.
+        return [BINARY["muli"](b, x, y), b.full(x.shape, False, DType.BOOL)]
+    high = bits.multiply_high(b, reading(b, x), reading(b, y))
+    return [BINARY["muli"](b, x, y), b.bitcast(high, x.dtype)]

@@ -13,7 +13,7 @@ from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.ir import conditions, dims
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim, Shape, Symbol
-from eyas.compiler.ir.text.types import MAX_RANK
+from eyas.compiler.limits import MAX_RANK
 from eyas.errors import InvalidModelError, UnsupportedModelError
 
 # A complex number or a reinterpreted element takes one more axis.

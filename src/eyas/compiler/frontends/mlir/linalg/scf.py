@@ -221,10 +221,12 @@ def forall(b: GraphBuilder, node: Node) -> Results:
 
     def step(loop: LoopBuilder, items: list[Item]) -> Sequence[Item]:
         loop.exit_unless(dims.product(counts) - 1 - loop.iteration)
-        indices = [
-            b.sizes(start + stride * (loop.iteration // dims.product(counts[i + 1 :]) % counts[i]))
-            for i, (start, _, stride) in enumerate(zip(*bounds, strict=True))
-        ]
+        indices: list[Value] = []
+        rest: Dim = loop.iteration
+        for start, _, stride, count in reversed(list(zip(*bounds, counts, strict=True))):
+            outer = dims.floordiv(rest, count)  # Unlike `//`, it takes a count of 0.
+            indices.insert(0, b.sizes(start + stride * (rest - outer * count)))
+            rest = outer
         return node.walker.run(body, [*indices, *items])
 
     return _loop(b, node, node.operands[next(operands) :], step)

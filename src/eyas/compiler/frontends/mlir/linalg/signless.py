@@ -33,7 +33,7 @@ def unsigned(b: GraphBuilder, x: Value) -> Value:
 def all_unsigned(b: GraphBuilder, *operands: Value) -> list[Value]:
     """Sizes that cannot be negative stay as they are, so that the host program can use them."""
     known = [folding.sizes_of(x) if x.dtype.is_integer else None for x in operands]
-    if all(x is not None and all(dims.known_at_most(0, n) for n in x.flat) for x in known):
+    if all(x is not None and all(dims.known_at_most(0, n) for n in x.ravel()) for x in known):
         return list(operands)
     return [unsigned(b, x) for x in operands]
 

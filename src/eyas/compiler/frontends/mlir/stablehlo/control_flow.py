@@ -114,7 +114,7 @@ def _switch(b: GraphBuilder, node: Node, index: Value) -> list[Item]:
             return run(first)
         middle = (first + final) // 2
         halves = partial(among, first, middle), partial(among, middle + 1, final)
-        with node.walker.deeper():
+        with node.walker.budget.deeper():
             return control_flow.branch(b, middle - chosen, *halves, fresh)
 
     values = list(among(0, last))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from eyas.compiler import limits
 from eyas.compiler.frontends.mlir.node import Node
 from eyas.compiler.frontends.mlir.registry import Results, imports
 from eyas.compiler.graph.builder import GraphBuilder
@@ -14,9 +15,6 @@ from eyas.compiler.ir import dims
 from eyas.compiler.ir.attributes import ANY, BOOL
 from eyas.compiler.ir.core import Value
 from eyas.format.dtypes import DType, Kind
-
-# The tables of phases are constants of this many elements.
-MAX_FFT_LENGTH = 1 << 26
 
 
 def _lapack(routine: str) -> list[str]:
@@ -35,8 +33,7 @@ def fourier_transform(b: GraphBuilder, node: Node) -> Number:
     kind = node.choice("fft_type", ("FFT", "IFFT", "RFFT", "IRFFT"))
     lengths = node.integers("fft_length")
     node.expect(bool(lengths) and min(lengths) >= 0, "expected one or more lengths")
-    if max(lengths) > MAX_FFT_LENGTH:
-        raise node.unsupported(f"transforms of over {MAX_FFT_LENGTH} elements are not supported")
+    limits.check_fft_length(max(lengths))
     x = _widened(b, node, 0, len(lengths))
     sizes = (*lengths[:-1], lengths[-1] // 2 + 1) if kind == "IRFFT" and lengths[-1] else lengths
     first = x.rank - len(lengths)

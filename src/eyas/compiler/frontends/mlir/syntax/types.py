@@ -14,15 +14,14 @@ from eyas.compiler.frontends.mlir.syntax.scanner import SourceScanner
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.ir.text.scanner import IDENTIFIER, abbreviated, token
-from eyas.compiler.ir.text.types import MAX_RANK, TypeReader
+from eyas.compiler.ir.text.types import TypeReader
 from eyas.compiler.ir.types import OpaqueType, TensorType, Type
+from eyas.compiler.limits import MAX_TUPLE_PARTS
 from eyas.format.dtypes import DType
 
 DYNAMIC: Final = dims.symbol("?")
 # Of a value whose op was skipped because its syntax is not known.
 UNREAD: Final = OpaqueType("unread")
-# Aliases that each use the one before twice spell a huge tuple in a few lines.
-MAX_TUPLE_PARTS: Final = 10_000
 
 _DYNAMIC_SIZE: Final = token(r"\?\s*+x")
 _TENSOR: Final = token(r"(?:tensor|vector)\s*+<")  # linalg writes strides as a vector.
@@ -76,18 +75,13 @@ class SourceTypeReader(TypeReader):
             return self._read_element("type")
         if scanner.peek() == "*":
             scanner.refuse("tensors of unknown rank are not supported", start)
-        shape = []
-        while (size := self._read_size()) is not None:
-            shape.append(size)
-            if len(shape) > MAX_RANK:
-                scanner.fail(f"a tensor has at most {MAX_RANK} axes", start)
-        dtype = self._read_element("element type")
+        type = self._read_tensor(start)
         if scanner.accept(","):
             if not scanner.accept("#stablehlo.bounds"):
                 scanner.refuse("tensors with an encoding are not supported", start)
             scanner.bracketed()  # Sizes need no bounds here.
         scanner.expect(">")
-        return TensorType(tuple(shape), dtype)
+        return type
 
     def _read_tuple(self, start: int) -> TupleType:
         scanner = self._scanner

@@ -10,6 +10,7 @@ from eyas.compiler.frontends.onnx.ops import window_attributes
 from eyas.compiler.frontends.onnx.registry import imports
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.graph.composites import (
+    convolution,
     indexing,
     interpolation,
     linear,
@@ -22,7 +23,6 @@ from eyas.compiler.graph.ops import Window
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Shape
-from eyas.format.dtypes import DType
 
 
 def checked_filter(node: Node, x: Value, index: int = 1) -> Value:
@@ -49,25 +49,15 @@ def conv(b: GraphBuilder, node: Node) -> Value:
 
 def convolve(b: GraphBuilder, node: Node, x: Value, filter: Value) -> Value:
     window = window_attributes.padded_window(node, filter.shape[2:], x.shape[2:])
-    filter = b.transpose(filter, (*range(2, x.rank), 1, 0))
-    groups = node.integer("group", least=1)
-    y = windows.convolve(b, windows.channels_last(b, x), filter, window, groups)
-    return windows.channels_first(b, y)
+    return convolution.convolve(b, x, filter, window, node.integer("group", least=1))
 
 
 @imports("ConvTranspose", since_opset=1)
 def conv_transpose(b: GraphBuilder, node: Node) -> Value:
     x, groups = node.input(0, min_rank=3), node.integer("group", least=1)
     filter = checked_filter(node, x)
-    channels, width, *sizes = filter.shape
-    window = _transposed_window(node, tuple(sizes), x.shape[2:])
-    depth = windows.group_size(b, channels, groups)
-    filter = b.reshape(filter, (groups, depth, width, *sizes))
-    filter = b.transpose(filter, (*range(3, filter.rank), 1, 0, 2))
-    filter = b.reshape(filter, (*sizes, depth, groups * width))
-    source = windows.channels_last(b, x)
-    y = transposed_convolution.convolve_transposed(b, source, filter, window, groups)
-    return add_bias(b, node, 2, windows.channels_first(b, y))
+    window = _transposed_window(node, filter.shape[2:], x.shape[2:])
+    return add_bias(b, node, 2, convolution.convolve_transposed(b, x, filter, window, groups))
 
 
 def _transposed_window(node: Node, sizes: Shape, extents: Shape) -> Window:
@@ -95,15 +85,7 @@ def columns_to_image(b: GraphBuilder, node: Node) -> Value:
     x, extents = node.input(0, rank=3), node.sizes(1)
     node.expect(len(extents) > 0, "the image must have an axis")
     window = window_attributes.explicit_window(node, node.sizes(2, len(extents)))
-    counts, rank = window.positions(extents), len(extents)
-    b.same_size(x.shape[2], dims.product(counts), "there are {0} blocks, but the image has {1}")
-    channels = windows.group_size(b, x.shape[1], dims.product(window.sizes))
-    blocks = b.reshape(x, (x.shape[0] * channels, *window.sizes, *counts))
-    blocks = b.transpose(blocks, (0, *range(rank + 1, 2 * rank + 1), *range(1, rank + 1)))
-    places = [b.iota(blocks.shape, 0), *windows.tap_coordinates(b, window, counts, blocks.rank)]
-    image = b.full((blocks.shape[0], *extents), 0, x.dtype)
-    image = b.scatter(image, places, blocks, "max" if x.dtype is DType.BOOL else "add")
-    return b.reshape(image, (x.shape[0], channels, *extents))
+    return convolution.columns_to_image(b, x, extents, window)
 
 
 @imports("DeformConv", since_opset=19)

@@ -26,25 +26,8 @@ def grid_sample(b: GraphBuilder, node: Node) -> Value:
     grid = widened(b, node.shaped_input(1, (x.shape[0], *counts, x.rank - 2)))
     mode = node.choice("mode", "linear", "bilinear", "nearest", "cubic", "bicubic")
     outside = node.choice("padding_mode", "zeros", "border", "reflection")
-    outside = {"border": "edge", "reflection": "reflect" if aligned else "symmetric"}.get(
-        outside, outside
-    )
-    coordinates = []
-    for axis, size in enumerate(x.shape[2:]):
-        # The grid lists the innermost axis first, and runs from -1 to 1.
-        component = indexing.element_at(b, grid, x.rank - 1, x.rank - 3 - axis)
-        stretched = b.mul(
-            b.add(b.insert_unit_dims(component, [1]), 1), size - 1 if aligned else size
-        )
-        coordinates.append(b.mul(stretched if aligned else b.sub(stretched, 1), 0.5))
-    leading = [b.iota((*x.shape[:2], *counts), axis) for axis in range(2)]
-    if mode == "nearest":
-        nearest = [interpolation.to_index(b, b.apply("round_even", c)) for c in coordinates]
-        return interpolation.read(b, x, leading, nearest, outside)
-    source = widened(b, x) if x.dtype.is_float else b.convert(x, DType.F64)
-    kernel = Kernel(-0.75 if mode.endswith("cubic") else None)
-    terms = interpolation.weighted_neighbours(b, source, leading, coordinates, kernel, outside)
-    return b.convert(reduce(b.add, terms), x.dtype)
+    kernel = None if mode == "nearest" else Kernel(-0.75 if mode.endswith("cubic") else None)
+    return interpolation.sample_grid(b, x, grid, kernel, outside, aligned=aligned)
 
 
 @imports("AffineGrid", since_opset=20)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from eyas.compiler import limits
 from eyas.compiler.frontends.onnx.node import Node
 from eyas.compiler.frontends.onnx.registry import imports
 from eyas.compiler.graph.builder import GraphBuilder
@@ -26,6 +27,11 @@ def _length(b: GraphBuilder, node: Node, index: int, default: Dim) -> Dim:
     return length
 
 
+def _transform_length(b: GraphBuilder, node: Node, index: int, default: Dim) -> Dim:
+    limits.check_fft_length(length := _length(b, node, index, default))
+    return length
+
+
 @imports("DFT", since_opset=17)
 def dft(b: GraphBuilder, node: Node) -> Value:
     x = _signal(b, node.input(0, min_rank=2))
@@ -34,7 +40,7 @@ def dft(b: GraphBuilder, node: Node) -> Value:
     node.expect(axis < x.rank - 1, "the last axis cannot be transformed")
     inverse, one_sided = node.flag("inverse"), node.flag("onesided")
     size = x.shape[axis]
-    length = _length(b, node, 1, 2 * (size - 1) if inverse and one_sided else size)
+    length = _transform_length(b, node, 1, 2 * (size - 1) if inverse and one_sided else size)
     y = fourier.dft(b, b.move_axis(x, axis, -2), length, inverse=inverse, one_sided=one_sided)
     return b.move_axis(y, -2, axis)
 
@@ -43,7 +49,7 @@ def dft(b: GraphBuilder, node: Node) -> Value:
 def stft(b: GraphBuilder, node: Node) -> Value:
     x = widened(b, _signal(b, node.input(0, rank=3)))
     step = _length(b, node, 1, 1)
-    length = _length(
+    length = _transform_length(
         b, node, 3, node.input(2, rank=1).shape[0] if node.has_input(2) else x.shape[1]
     )
     count = (x.shape[1] - length) // step + 1
