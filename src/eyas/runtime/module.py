@@ -47,11 +47,11 @@ class _VariantLoader:
     def __init__(self, file: ModuleFile, device: str) -> None:
         self._file, self._device = file, device
         self._loaded: LoadedVariant | None = None
-        self._lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}  # By process: a child may inherit one held.
 
     def __call__(self) -> LoadedVariant:
         if self._loaded is None:
-            with self._lock:
+            with self._locks.setdefault(os.getpid(), threading.Lock()):
                 self._loaded = self._loaded or LoadedVariant(self._file, self._device)
         return self._loaded
 

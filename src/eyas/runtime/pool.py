@@ -35,12 +35,12 @@ class Pool:
 
 
 _pool: Pool | None = None
-_pool_lock = threading.Lock()
+_locks: dict[int, threading.Lock] = {}  # By process: a child may inherit one held.
 
 
 def shared_pool(variant: Variant) -> Pool:
     global _pool
     if _pool is None:
-        with _pool_lock:
+        with _locks.setdefault(os.getpid(), threading.Lock()):
             _pool = _pool or Pool(variant)
     return _pool

@@ -19,6 +19,8 @@ from eyas.runtime.memory import allocate_pages
 _LARGE_BYTES: Final = 1 << 17
 # In `y = model(x)`, the result of the call before is still alive.
 _KEPT_BLOCKS: Final = 2
+# One huge result should not hold its memory for ever.
+_MOST_KEPT_BYTES: Final = 128 << 20
 
 
 class Results(tuple[Array, ...]):
@@ -50,6 +52,8 @@ class ResultMemory:
 
     def maker(self, shape: tuple[int, ...]) -> Callable[[], Array]:
         size_bytes = math.prod(shape) * self._dtype.itemsize
+        most_bytes = max(2 * size_bytes, _MOST_KEPT_BYTES)
+        self._blocks = [block for block in self._blocks if block.memory.nbytes <= most_bytes]
         if size_bytes < _LARGE_BYTES:
             return functools.partial(np.empty, shape, self._dtype)
         return functools.partial(self._large, shape, size_bytes)
