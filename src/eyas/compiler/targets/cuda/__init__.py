@@ -1,0 +1,1 @@
+"""The CUDA back end: kernels for NVIDIA GPUs, as PTX."""
