@@ -5,15 +5,23 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Final
 
 import torch
+from torch._decomp import get_decompositions
 
 from eyas.compiler.frontends.pytorch import mutation
 from eyas.compiler.frontends.pytorch.program import graphs_in
 from eyas.compiler.frontends.pytorch.registry import IMPORTERS, op_name
 from eyas.compiler.frontends.pytorch.walker import unsupported_nodes
 from eyas.errors import EyasError, UnsupportedModelError
+
+# PyTorch has rules for these, but leaves them out of its table for Core ATen.
+ALSO_DECOMPOSED: Final = (
+    "embedding_dense_backward",
+    "native_group_norm_backward",
+    "native_layer_norm_backward",
+)
 
 
 def imports_directly(graph_module: Any) -> bool:
@@ -28,8 +36,15 @@ def imports_directly(graph_module: Any) -> bool:
 def table() -> dict[Any, Any]:
     """PyTorch's decompositions to Core ATen, less those of the ops that we import whole."""
     decompositions = torch.export.default_decompositions().materialize()
-    whole = IMPORTERS.keys() - {"batch_norm"}  # Only its decomposition shows what it writes to.
-    return {op: rule for op, rule in decompositions.items() if op_name(op) not in whole}
+    decompositions |= get_decompositions(
+        [getattr(torch.ops.aten, name) for name in ALSO_DECOMPOSED]
+    )
+    return {
+        op: rule
+        for op, rule in decompositions.items()
+        # Only the decomposition of `batch_norm` shows what it writes to.
+        if op_name(op) not in IMPORTERS or op_name(op) == "batch_norm"
+    }
 
 
 def first_line(error: Exception) -> str:

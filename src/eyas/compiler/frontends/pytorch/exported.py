@@ -47,15 +47,15 @@ def program_of(exported: Any, name: str = "<exported program>") -> AtenProgram:
 def as_it_is(exported: Any, name: str = "<exported program>") -> AtenProgram:
     signature = exported.graph_signature
     stored = {**exported.constants, **exported.state_dict}
-    parameters, taken = _parameters(exported), SymbolNames()
+    parameters, taken = enumerate(_parameters(exported)), SymbolNames()
     inputs, input_paths, weights, buffers, placeholders = {}, {}, {}, {}, {}
     for spec in signature.input_specs:
         node_name = placeholders[spec.target or spec.arg.name] = spec.arg.name
         if spec.kind == InputKind.USER_INPUT:
-            parameter, path = next(parameters)
+            position, (parameter, path) = next(parameters)
             if not isinstance(spec.arg, ConstantArgument):
                 inputs[node_name] = taken.fresh(node_name) if path else parameter
-                input_paths[f"L[{parameter!r}]{path}"] = node_name
+                input_paths |= dict.fromkeys(_spellings(position, parameter, path), node_name)
         elif isinstance(stored.get(spec.target), torch.Tensor):
             weights[node_name] = stored[spec.target]
             buffers[node_name] = spec.target
@@ -97,6 +97,15 @@ def _parameters(exported: Any) -> Iterator[tuple[str, str]]:
     for name, spec in zip(names, (*positional.children(), *keywords.children()), strict=True):
         for path in _leaf_paths(spec):
             yield name, path
+
+
+def _spellings(position: int, parameter: str, path: str) -> Iterator[str]:
+    """What a guard may call an input."""
+    yield f"L['flat_args'][{position}]"  # After a strict export.
+    yield f"L[{parameter!r}]{path}"
+    stem, _, index = parameter.rpartition("_")
+    if index.isdigit():  # It may be one of `*stem`.
+        yield f"L[{stem!r}][{index}]{path}"
 
 
 def _leaf_paths(spec: Any) -> Iterator[str]:

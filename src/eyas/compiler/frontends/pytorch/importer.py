@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from eyas.compiler.frontends.options import ImportOptions
-from eyas.compiler.frontends.pytorch import mutation
+from eyas.compiler.frontends.pytorch import assumptions, mutation
 from eyas.compiler.frontends.pytorch.inputs import bind_inputs, declared_inputs
 from eyas.compiler.frontends.pytorch.program import AtenProgram
 from eyas.compiler.frontends.pytorch.registry import op_name
@@ -18,6 +18,7 @@ from eyas.compiler.frontends.pytorch.walker import Walker, location_of, unsuppor
 from eyas.compiler.frontends.signature import resolve_signature
 from eyas.compiler.graph import state
 from eyas.compiler.graph.builder import GraphBuilder
+from eyas.compiler.graph.composites.complex_numbers import Complex, packed
 from eyas.compiler.ir.builtin import Function, Module, Return
 from eyas.compiler.ir.core import Block, Builder, Value
 from eyas.compiler.ir.location import UNKNOWN, Location, NamedLocation, located
@@ -44,11 +45,14 @@ def import_program(program: AtenProgram, options: ImportOptions) -> Module:
     values: dict[Any, Any] = {}
     for node in written:
         name, initial = program.buffers[node.name], program.weights[node.name]
-        type = walker.weight(initial, name).tensor
+        first = walker.weight(initial, name)
+        if isinstance(first, Complex):
+            raise UnsupportedModelError(located(at, f"it writes to {name!r}, which is complex"))
         state.declare_state(module, name, as_array(initial))
-        values[node] = state.load_state(b, name, type)
+        values[node] = state.load_state(b, name, first.tensor)
     given = {n: arguments.get(n) or b.constant(signature.constants[n]) for n in declared}
     inputs = bind_inputs(b, program, symbols, given)
+    assumptions.check_guards(b, program, inputs)
     for node in graph.find_nodes(op="placeholder"):
         if node.name in program.inputs:
             values[node] = inputs[program.inputs[node.name]]
@@ -60,13 +64,13 @@ def import_program(program: AtenProgram, options: ImportOptions) -> Module:
     loaded = {node: values[node] for node in written}
 
     walker.run(program.graph_module, values)
+    assumptions.drop_bounds_that_exclude_unit_sizes(b.block)
     results = _results(b, program, options, values)
     updates = {
         program.buffers[node.name]: b.reshape(value_of(source, values), loaded[node].shape)
         for node, source in written.items()
     }
-    if updates:
-        state.update_state(b, updates)
+    state.update_state(b, updates)
     b.create(Return, list(results.values()))
     Builder(module.body, location=at).create(
         Function,
@@ -136,8 +140,8 @@ def _result(b: GraphBuilder, name: str, source: Any, values: Mapping[Any, Any]) 
     """A number comes back as a tensor of rank 0."""
     is_node = isinstance(source, torch.fx.Node)
     item, traced = (value_of(source, values), source.meta.get("val")) if is_node else (source,) * 2
-    if isinstance(item, Value):
-        return item
+    if isinstance(item, Value | Complex):
+        return packed(b, item)
     for kinds, dtype in (
         (bool | torch.SymBool, DType.BOOL),
         (int | torch.SymInt, DType.I64),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from eyas.compiler.frontends.pytorch.symbols import Symbols, expression_of
 from eyas.compiler.frontends.pytorch.tensors import DTYPES
 from eyas.compiler.frontends.signature import DeclaredInput, DeclaredSize
 from eyas.compiler.graph.builder import GraphBuilder
+from eyas.compiler.graph.composites.complex_numbers import Number, partwise, unpacked
 from eyas.compiler.ir import conditions
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim
@@ -56,13 +58,13 @@ def declared_inputs(program: AtenProgram, at: Location) -> dict[str, DeclaredInp
 
 def bind_inputs(
     b: GraphBuilder, program: AtenProgram, symbols: Symbols, given: Mapping[str, Value]
-) -> dict[str, Value | Dim]:
+) -> dict[str, Number | Dim]:
     """Learn PyTorch's symbols from the inputs, and check what the program assumes of them."""
     at, traced = b.location, _traced(program)
     for name, value in given.items():
         for theirs, ours in zip(getattr(traced[name], "shape", ()), value.shape, strict=True):
             symbols.learn(theirs, ours)
-    items: dict[str, Value | Dim] = {}
+    items: dict[str, Number | Dim] = {}
     for name, value in given.items():
         b.location = _place(name, at)
         if isinstance(traced[name], int | torch.SymInt):
@@ -74,7 +76,7 @@ def bind_inputs(
         else:
             pairs = enumerate(zip(getattr(traced[name], "shape", ()), value.shape, strict=True))
             shape = [_checked(b, symbols, *pair, f"axis {axis}") for axis, pair in pairs]
-            items[name] = b.reshape(value, shape)
+            items[name] = partwise(partial(b.reshape, shape=shape), unpacked(b, value))
     b.location = at
     return items
 

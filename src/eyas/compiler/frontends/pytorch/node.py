@@ -10,6 +10,7 @@ import torch
 from eyas.compiler.frontends.pytorch.symbols import expression_of
 from eyas.compiler.frontends.pytorch.tensors import DTYPES
 from eyas.compiler.graph.builder import GraphBuilder
+from eyas.compiler.graph.composites.complex_numbers import PART_TYPES
 from eyas.compiler.ir import conditions
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim, Expr, Shape
@@ -37,8 +38,9 @@ class Node:
 
     @property
     def dtype(self) -> DType:
-        """Of the first result."""
-        return DTYPES[self._first_result.dtype]
+        """Of the first result, or of its parts if it is complex."""
+        dtype = DTYPES[self._first_result.dtype]
+        return PART_TYPES.get(dtype, dtype)
 
     def uses(self, position: int) -> bool:
         """Whether anything reads this one of several results."""

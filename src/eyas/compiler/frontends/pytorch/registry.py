@@ -13,21 +13,25 @@ Importer: TypeAlias = Callable[..., Any]
 ImporterT = TypeVar("ImporterT", bound=Importer)
 
 IMPORTERS: Final[dict[str, Importer]] = {}
-# The ops whose importers know complex tensors.
-TAKES_COMPLEX: Final[set[str]] = set()
+# For the nodes that take or give a complex tensor, which is a `Complex` in between.
+COMPLEX_IMPORTERS: Final[dict[str, Importer]] = {}
 
 
-def imports(*names: str, takes_complex: bool = False) -> Callable[[ImporterT], ImporterT]:
+def imports(*names: str, on_complex: bool = False) -> Callable[[ImporterT], ImporterT]:
     """Register an importer for ops, as `op_name` spells them."""
+    table = COMPLEX_IMPORTERS if on_complex else IMPORTERS
 
     def register(importer: ImporterT) -> ImporterT:
         for name in names:
-            assert name not in IMPORTERS, name
-            IMPORTERS[name] = importer
-        TAKES_COMPLEX.update(names if takes_complex else ())
+            assert name not in table, name
+            table[name] = importer
         return importer
 
     return register
+
+
+def is_imported(name: str) -> bool:
+    return name in IMPORTERS or name in COMPLEX_IMPORTERS
 
 
 def op_name(target: Any) -> str:

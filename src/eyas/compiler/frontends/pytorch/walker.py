@@ -15,11 +15,18 @@ from eyas.compiler.frontends.pytorch import mutation
 from eyas.compiler.frontends.pytorch import ops as _registered  # noqa: F401
 from eyas.compiler.frontends.pytorch.node import Node
 from eyas.compiler.frontends.pytorch.program import graphs_in, has_data
-from eyas.compiler.frontends.pytorch.registry import IMPORTERS, TAKES_COMPLEX, op_name
+from eyas.compiler.frontends.pytorch.registry import (
+    COMPLEX_IMPORTERS,
+    IMPORTERS,
+    is_imported,
+    op_name,
+)
 from eyas.compiler.frontends.pytorch.symbols import Symbols
 from eyas.compiler.frontends.pytorch.tensors import DTYPES, as_array, view_key
 from eyas.compiler.frontends.specialization import not_known_error
 from eyas.compiler.graph.builder import GraphBuilder
+from eyas.compiler.graph.composites import complex_numbers
+from eyas.compiler.graph.composites.complex_numbers import Complex, Number
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim, Expr
 from eyas.compiler.ir.location import FileLocation, Location, NamedLocation, located
@@ -37,12 +44,12 @@ def _importer_name(node: Any) -> str:
     # In training mode it writes to its statistics, which its schema does not say.
     if name == "batch_norm" and node.args[5] and node.args[3] is not None:
         return "batch_norm in training"
-    return name if name in IMPORTERS else mutation.functional_name(node) or name
+    return name if is_imported(name) else mutation.functional_name(node) or name
 
 
 def unsupported_nodes(graph_module: Any) -> list[Any]:
     calls = (n for graph in graphs_in(graph_module) for n in graph.nodes if n.op.startswith("call"))
-    return [node for node in calls if _importer_name(node) not in IMPORTERS]
+    return [node for node in calls if not is_imported(_importer_name(node))]
 
 
 def location_of(node: Any, outer: Location) -> Location:
@@ -63,18 +70,21 @@ class Walker:
         self.b, self.symbols = b, symbols
         self._input_names = input_names
         self._main_block = b.block
-        self._weights: dict[object, Value] = {}
+        self._weights: dict[object, Number] = {}
 
-    def weight(self, tensor: Any, name: str) -> Value:
+    def weight(self, tensor: Any, name: str) -> Number:
         """Tied weights give one constant."""
         if not has_data(tensor):
             cause = f"{name!r} is not a plain dense tensor with data, of a supported type"
             raise UnsupportedModelError(located(self.b.location, cause))
-        if self.b.block is not self._main_block:
-            return self.b.constant(as_array(tensor))
-        if view_key(tensor) not in self._weights:
-            self._weights[view_key(tensor)] = self.b.constant(as_array(tensor))
-        return self._weights[view_key(tensor)]
+        known = self._weights if self.b.block is self._main_block else {}
+        if (key := view_key(tensor)) not in known:
+            array, constant = as_array(tensor), self.b.constant
+            is_pair = tensor.is_complex()
+            known[key] = (
+                Complex(constant(array.real), constant(array.imag)) if is_pair else constant(array)
+            )
+        return known[key]
 
     def not_known(self, unknown: Value | Dim, what: str) -> UnsupportedModelError:
         earlier = [op for block in {self._main_block: 0, self.b.block: 0} for op in block]
@@ -103,24 +113,27 @@ class Walker:
 
     def _import(self, fx: Any, values: Mapping[Any, Any]) -> Any:
         node = Node(self, fx, _importer_name(fx))
+        table = IMPORTERS
         for traced in _tensors_in([node.traced, *(n.meta.get("val") for n in fx.all_input_nodes)]):
             if traced.dtype not in DTYPES or traced.layout != torch.strided:
                 kind = traced.dtype if traced.layout == torch.strided else traced.layout
                 raise node.unsupported(f"tensors of {kind} are not supported")
-            if traced.is_complex() and node.name not in TAKES_COMPLEX:
-                raise node.unsupported("this op does not support complex tensors")
+            table = COMPLEX_IMPORTERS if traced.is_complex() else table
+        if node.name not in table:
+            kind = "real" if table is IMPORTERS else "complex"
+            raise node.unsupported(f"this op is not supported on {kind} tensors")
         arguments = _looked_up(_arguments(fx, node.unsupported), values)
-        return self._conformed(IMPORTERS[node.name](self.b, node, *arguments), node.traced)
+        return self._conformed(table[node.name](self.b, node, *arguments), node.traced)
 
     def _conformed(self, result: Any, traced: Any) -> Any:
         if isinstance(traced, tuple | list) and isinstance(result, tuple | list):
             return [self._conformed(*pair) for pair in zip(result, traced, strict=True)]
         if isinstance(traced, torch.SymInt) and isinstance(result, int | Expr):
             self.symbols.learn(traced, result)
-        if isinstance(traced, torch.Tensor) and isinstance(result, Value):
+        if isinstance(traced, torch.Tensor) and isinstance(result, Value | Complex):
             for theirs, ours in zip(traced.shape, result.shape, strict=True):
                 self.symbols.learn(theirs, ours)
-            return self.b.convert(result, DTYPES[traced.dtype])
+            return complex_numbers.convert(self.b, result, DTYPES[traced.dtype])
         return result
 
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.graph.composites import padding
 from eyas.compiler.graph.composites.arithmetic import clamp
-from eyas.compiler.graph.composites.indexing import is_inside
+from eyas.compiler.graph.composites.indexing import element_at, is_inside
+from eyas.compiler.graph.composites.precision import widened
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Value
 from eyas.format.dtypes import DType
@@ -83,3 +84,30 @@ def weighted_neighbours(
     for taps in itertools.product(*(neighbours(b, c, kernel) for c in coordinates)):
         weight = reduce(b.mul, (b.convert(tap.weight, x.dtype) for tap in taps))
         yield b.mul(read(b, x, leading, [tap.position for tap in taps], outside), weight)
+
+
+def sample_grid(
+    b: GraphBuilder, x: Value, grid: Value, kernel: Kernel | None, outside: str, *, aligned: bool
+) -> Value:
+    """Read [batch, channels, spatial...] at the points of [batch, positions..., coordinates].
+
+    Without a kernel it reads the nearest element. `outside` is "zeros", "border" or "reflection".
+    """
+    outside = {"border": "edge", "reflection": "reflect" if aligned else "symmetric"}.get(
+        outside, outside
+    )
+    coordinates = []
+    for axis, size in enumerate(x.shape[2:]):
+        # The grid lists the innermost axis first, and runs from -1 to 1.
+        component = element_at(b, grid, x.rank - 1, x.rank - 3 - axis)
+        stretched = b.mul(
+            b.add(b.insert_unit_dims(component, [1]), 1), size - 1 if aligned else size
+        )
+        coordinates.append(b.mul(stretched if aligned else b.sub(stretched, 1), 0.5))
+    leading = [b.iota((*x.shape[:2], *grid.shape[1:-1]), axis) for axis in range(2)]
+    if kernel is None:
+        nearest = [to_index(b, b.apply("round_even", c)) for c in coordinates]
+        return read(b, x, leading, nearest, outside)
+    source = widened(b, x) if x.dtype.is_float else b.convert(x, DType.F64)
+    terms = weighted_neighbours(b, source, leading, coordinates, kernel, outside)
+    return b.convert(reduce(b.add, terms), x.dtype)

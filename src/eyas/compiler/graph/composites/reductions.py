@@ -27,20 +27,20 @@ def sum_of_squares(b: GraphBuilder, x: Value, axes: Sequence[int], keep: bool = 
 
 
 @computed_wide
-def norm(b: GraphBuilder, x: Value, axes: Sequence[int], keep: bool = False, p: int = 2) -> Value:
+def norm(b: GraphBuilder, x: Value, axes: Sequence[int], keep: bool = False, p: float = 2) -> Value:
     if p == 1:
         return b.reduce("add", b.apply("abs", x), axes, keep)
     x = _as_float(b, x)
     return root(b, b.reduce("add", absolute_power(b, x, p), axes, keep), p)
 
 
-def absolute_power(b: GraphBuilder, x: Value, p: int) -> Value:
+def absolute_power(b: GraphBuilder, x: Value, p: float) -> Value:
     if p == 2:
         return b.mul(x, x)
     return b.apply("abs", x) if p == 1 else b.apply("pow", b.apply("abs", x), p)
 
 
-def root(b: GraphBuilder, x: Value, p: int) -> Value:
+def root(b: GraphBuilder, x: Value, p: float) -> Value:
     return x if p == 1 else b.apply("sqrt", x) if p == 2 else b.apply("pow", x, 1 / p)
 
 

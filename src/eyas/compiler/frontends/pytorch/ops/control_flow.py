@@ -7,8 +7,11 @@ from typing import Any
 
 from eyas.compiler.frontends.pytorch.node import Item, Node, tensor
 from eyas.compiler.frontends.pytorch.registry import imports
+from eyas.compiler.frontends.pytorch.symbols import expression_of
+from eyas.compiler.frontends.pytorch.tensors import DTYPES
 from eyas.compiler.graph import control_flow
 from eyas.compiler.graph.builder import GraphBuilder
+from eyas.compiler.graph.composites import indexing
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim, Expr
 from eyas.format.dtypes import DType
@@ -73,3 +76,39 @@ def while_loop(
     operands = [*_as_items(node, loop.carried), *others]
     loop.exit_unless(_condition(b, node, node.walker.call(test, operands)[0]))
     return _as_items(node, loop.finish(_as_tensors(b, node.walker.call(body, operands))))
+
+
+@imports("higher_order::scan")
+def scan(
+    b: GraphBuilder,
+    node: Node,
+    body: Any,
+    initial: Sequence[Value],
+    sequences: Sequence[Value],
+    others: Sequence[Item],
+) -> Sequence[Value]:
+    """The body gives what is carried, and then one row of each further result."""
+    count, carried = sequences[0].shape[0], len(initial)
+    stacks = []
+    for traced in node.traced[carried:]:
+        row = [node.walker.symbols.dim(expression_of(size)) for size in traced.shape[1:]]
+        shape = [count, *(size for size in row if size is not None)]
+        if len(shape) < traced.ndim:
+            raise node.unsupported("the size of a step's result must not depend on its data")
+        stacks.append(b.full(shape, 0, DTYPES[traced.dtype]))
+
+    def step(i: Dim, values: Sequence[Value]) -> list[Value]:
+        rows = (indexing.element_at(b, x, 0, i) for x in sequences)
+        results = node.walker.call(body, [*values[:carried], *rows, *others])
+        pairs = zip(values[carried:], results[carried:], strict=True)
+        filled = (indexing.with_row(b, x, i, b.reshape(row, x.shape[1:])) for x, row in pairs)
+        return [*results[:carried], *filled]
+
+    return control_flow.repeat(b, count, [*initial, *stacks], step, node.fresh)
+
+
+@imports("higher_order::map_impl")
+def map_(
+    b: GraphBuilder, node: Node, body: Any, sequences: Sequence[Value], others: Sequence[Item]
+) -> Sequence[Value]:
+    return scan(b, node, body, (), sequences, others)

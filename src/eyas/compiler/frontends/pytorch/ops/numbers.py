@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, Final
 
@@ -16,7 +17,12 @@ from eyas.compiler.graph.scalar_ops import SCALAR_OPS
 from eyas.compiler.ir import conditions, dims
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim, Expr
+from eyas.format.abi import DETAIL_COUNT
 from eyas.format.dtypes import DType
+
+ASSERTED: Final = "the program requires"
+_STATED: Final = re.compile(r"Runtime assertion failed for expression (.*) on node '\w+'")
+_SYMBOL: Final = re.compile(r"\b[su]\d+\b")
 
 # By the names of Python's functions. A truth value is 0 or 1.
 ON_INTEGERS: Final[dict[str, Callable[..., Dim]]] = {
@@ -98,6 +104,7 @@ def _as_traced(b: GraphBuilder, node: Node, x: Value) -> Item:
 
 
 @imports("sym_size.int")
+@imports("sym_size.int", on_complex=True)
 def size(b: GraphBuilder, node: Node, x: Value, dim: int) -> Dim:
     return x.shape[dim]
 
@@ -107,18 +114,32 @@ def element_count(b: GraphBuilder, node: Node, x: Value) -> Dim:
     return x.tensor.count
 
 
-@imports("python::getitem", takes_complex=True)
+@imports("python::getitem")
+@imports("python::getitem", on_complex=True)
 def result_at(b: GraphBuilder, node: Node, results: Sequence[Any], position: int) -> Any:
     return results[position]
 
 
+def _escaped(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
 def _require(b: GraphBuilder, holds: Dim, message: str) -> None:
-    b.require(holds - 1, message.replace("{", "{{").replace("}", "}}"))
+    b.require(holds - 1, _escaped(message))
 
 
 @imports("_assert_scalar")
 def assert_number(b: GraphBuilder, node: Node, holds: Dim, message: str) -> None:
-    _require(b, holds, message)
+    stated = _STATED.fullmatch(message)
+    meanings = node.walker.symbols.meanings
+    names = [name for name in dict.fromkeys(_SYMBOL.findall(message)) if name in meanings]
+    if stated is None or len(names) > DETAIL_COUNT:
+        _require(b, holds, message)
+        return
+    spelled = _SYMBOL.sub(lambda name: str(meanings.get(name[0], name[0])), stated[1])
+    found = ", ".join(f"{meanings[name]} is {{{i}}}" for i, name in enumerate(names))
+    cause = f"{ASSERTED} {_escaped(spelled)}, but {found}".replace("$", "")
+    b.require(holds - 1, cause, *(meanings[name] for name in names))
 
 
 @imports("_assert_async", "_assert_async.msg")
@@ -136,6 +157,7 @@ def assert_range(b: GraphBuilder, node: Node, n: Dim, low: int | None, high: int
         b.require(high - n, f"a value is {{0}}, but must be at most {high}", n)
 
 
-@imports("_assert_tensor_metadata", takes_complex=True)
+@imports("_assert_tensor_metadata")
+@imports("_assert_tensor_metadata", on_complex=True)
 def assert_type(b: GraphBuilder, node: Node, *arguments: object) -> None:
     """Types are fixed in a compiled module."""

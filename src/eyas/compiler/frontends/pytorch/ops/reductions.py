@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Final, TypeAlias
+
+import numpy as np
 
 from eyas.compiler.frontends.pytorch.node import Node, at_least_1d, axis_of
 from eyas.compiler.frontends.pytorch.registry import imports
@@ -119,3 +122,34 @@ def stable_sort(
     b: GraphBuilder, node: Node, x: Value, stable: object, dim: int, descending: bool
 ) -> list[Value]:
     return sort(b, node, x, dim, descending)
+
+
+def _norm(b: GraphBuilder, x: Value, order: float, axes: Sequence[int], keep: bool) -> Value:
+    if order == 0:
+        return b.reduce("add", b.convert(b.apply("ne", x, 0), x.dtype), axes, keep)
+    if order == math.inf:
+        return b.maximum(b.reduce("max", b.apply("abs", x), axes, keep), 0)
+    if order == -math.inf:
+        return b.reduce("min", b.apply("abs", x), axes, keep)
+    return reductions.norm(b, x, axes, keep, order)
+
+
+@imports("linalg_vector_norm")
+def vector_norm(
+    b: GraphBuilder, node: Node, x: Value, order: float, dim: Axes, keep: bool, dtype: object
+) -> Value:
+    return _norm(b, node.operands(x)[0], order, _axes(x, dim), keep)
+
+
+@imports("_cdist_forward")
+def distances(b: GraphBuilder, node: Node, x: Value, y: Value, order: float, mode: object) -> Value:
+    pairs = b.insert_unit_dims(x, [x.rank - 1]), b.insert_unit_dims(y, [y.rank - 2])
+    differences = b.sub(*node.operands(*pairs))
+    return _norm(b, differences, order, [differences.rank - 1], False)
+
+
+@imports("_pdist_forward")
+def distances_among(b: GraphBuilder, node: Node, x: Value, order: float) -> Value:
+    pairs = np.triu_indices(node.static(x.shape[0], "the number of rows"), 1)
+    rows = (indexing.take_clamped(b, x, b.constant(i, DType.I64), 0) for i in pairs)
+    return _norm(b, b.sub(*node.operands(*rows)), order, [1], False)
