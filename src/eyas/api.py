@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -13,9 +12,11 @@ from numpy.typing import ArrayLike
 
 from eyas.compiler import llvm
 from eyas.compiler.cache.entry import Entry
+from eyas.compiler.cache.recipe import Recipe
 from eyas.compiler.frontends.options import ImportOptions
 from eyas.compiler.options import FLATBUFFER_BINARY, CompileOptions
 from eyas.errors import ArgumentError
+from eyas.format.atomic_file import temporary_file
 from eyas.format.mapping import ModuleFile
 from eyas.runtime.module import Module, run_options
 
@@ -74,7 +75,7 @@ def compile_and_map(
     entry = _cache_entry(source, request) if cache else None
     if entry and (hit := entry.load()):
         return hit
-    with tempfile.TemporaryFile() as file:
+    with temporary_file() as file:
         with entry.storing(file) if entry else nullcontext():
             _compile_afresh(source, file, request, on_step)
         return ModuleFile.map(file, "the compiled module")
@@ -134,8 +135,11 @@ def _cache_entry(source: Any, request: CompileRequest) -> Entry | None:
 def _compile_afresh(
     source: Any, file: IO[bytes], request: CompileRequest, on_step: Callable[[str], None]
 ) -> None:
+    source, metadata = source.make() if isinstance(source, Recipe) else (source, {})
     on_step("import")
     module = import_model(source, request)
+    if metadata:
+        module.operation.metadata = {**module.operation.metadata, **metadata}
     module.compile_into(file, request.options, targets_for(module, request), on_step=on_step)
     if diagnostics := module.context.get_diagnostics():
         sys.stderr.write(diagnostics)

@@ -27,6 +27,14 @@ class CrashError(CompileError):
     """A pass or LLVM ended in a way that it did not mean to."""
 
 
+class MissingExtraError(EyasError, ImportError):
+    """A library that an optional feature needs is not installed."""
+
+
+class MissingCompilerError(EyasError, ImportError):
+    """Only the runtime's packages are installed."""
+
+
 class ReportedError(EyasError):
     """Marks an error whose message already holds its diagnostics."""
 

@@ -23,7 +23,7 @@ from eyas.errors import ArgumentError
 @click.option("-o", "--output", metavar="FILE", help="The file to write. Text may leave it out.")
 @options.target_option
 @options.shape_option("Fix the sizes of an input.")
-@click.option("--weights", type=click.Choice(["int8", "int4"]), help="Quantise the weights.")
+@options.weights_option
 @click.option(
     "--emit", type=click.Choice(["module", "object", "shared"]), default="module", show_default=True
 )

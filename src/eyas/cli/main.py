@@ -27,6 +27,7 @@ COMMANDS: Final = {
     "inspect": "Show what a module file holds.",
     "opt": "Run passes on IR text.",
     "check": "Run MLIR test files that hold `check` ops.",
+    "generate": "Generate text with a Hugging Face language model.",
     "suite": "Build and benchmark many models under many configurations.",
     "corpus": "Split and group corpora of LLVM bitcode.",
 }

@@ -59,6 +59,9 @@ target_option = click.option(
     help="llvm-cpu (this machine, the default), llvm-cpu:x86-64-v3, llvm-cpu:x86-64-v4, "
     "llvm-cpu:aarch64 or reference. May be repeated.",
 )
+weights_option = click.option(
+    "--weights", type=click.Choice(["int8", "int4"]), help="Quantise the weights."
+)
 cache_option = click.option(
     "--cache/--no-cache", default=True, help="Whether earlier compiles may be reused."
 )
