@@ -71,7 +71,7 @@ def test_executables_are_dumped_even_if_the_module_is_cached(folder):
         (["lookup.onnx", "--target=llvm-cpu:z80"], 1, "no CPU called 'z80'"),
         (["lookup.onnx", "--shape=idz=1"], 1, "'idz', which is not an input"),
         (["lookup.onnx", "--shape=ids"], 2, "expected NAME=SIZES"),
-        (["lookup.onnx", "--emit=object"], 1, "cannot emit object files"),
+        (["lookup.onnx", "--prefix=name"], 2, "--prefix goes with --emit"),
         (["lookup.onnx", "--weights=int3"], 2, "'int3' is not one of 'int8', 'int4'"),
         (["lookup.onnx", "--compile-to=stream"], 2, "--compile-to"),
         (["lookup.onnx", "--llvm-option=nope"], 2, "Unknown LLVM option: nope"),
