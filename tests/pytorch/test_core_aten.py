@@ -8,11 +8,13 @@ import pytest
 torch = pytest.importorskip("torch")
 pytest.importorskip("expecttest")
 
-from support.torch_models import assert_agrees, compiled  # noqa: E402
+from support.torch_models import assert_agrees, compiled
+
+pytest.importorskip("expecttest")  # OpInfo needs it.
 from support.torch_op_samples import calls_of, copied, core_ops, share_of  # noqa: E402
 from torch.utils import _pytree as pytree  # noqa: E402
 
-import eyas  # noqa: E402
+import eyas
 
 pytestmark = [pytest.mark.torch, pytest.mark.filterwarnings("ignore::UserWarning")]
 
@@ -21,6 +23,7 @@ SAMPLES_IN_A_PROGRAM = 24
 DEFAULT_SAMPLES = 3
 # Some or all samples of these are refused, with these words.
 REFUSED = {
+    "as_strided": "outside its operand",
     "native_dropout": "training mode",
     "rand": "not supported",
     "randn": "not supported",

@@ -46,6 +46,20 @@ def assert_agrees(actual, expected, tolerance=1e-4):
             np.testing.assert_allclose(ours.astype(wide), theirs.astype(wide), tolerance, tolerance)
 
 
+def inputs_for(name, batch, length):
+    """Keyword arguments for one of the `tiny` models. The last sequence is padded."""
+    torch.manual_seed(batch + length)
+    if name in ("vit", "resnet"):
+        return {"pixel_values": torch.randn(batch, 3, 32, 32)}
+    inputs = {"input_ids": torch.randint(50, (batch, length))}
+    if name in ("bert", "t5"):
+        inputs["attention_mask"] = torch.ones(batch, length, dtype=torch.int64)
+        inputs["attention_mask"][-1, length // 2 + 1 :] = 0
+    if name == "t5":
+        inputs["decoder_input_ids"] = torch.randint(50, (batch, length // 2 + 1))
+    return inputs
+
+
 def tiny(name):
     import transformers as t
 

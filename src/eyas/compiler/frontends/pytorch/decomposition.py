@@ -39,12 +39,15 @@ def table() -> dict[Any, Any]:
     decompositions |= get_decompositions(
         [getattr(torch.ops.aten, name) for name in ALSO_DECOMPOSED]
     )
-    return {
-        op: rule
-        for op, rule in decompositions.items()
-        # Only the decomposition of `batch_norm` shows what it writes to.
-        if op_name(op) not in IMPORTERS or op_name(op) == "batch_norm"
-    }
+    # Only their decompositions show what these write to, or share memory with.
+    whole = IMPORTERS.keys() - {"batch_norm", "type_as"}
+    kept = {op: rule for op, rule in decompositions.items() if op_name(op) not in whole}
+    return kept | {torch.ops.aten.dropout.default: _dropout}
+
+
+def _dropout(x: Any, p: float, train: bool) -> Any:
+    """PyTorch's rule copies the operand, where eager mode gives it back."""
+    return torch.native_dropout(x, p, train)[0] if train and p else torch.ops.aten.alias(x)
 
 
 def first_line(error: Exception) -> str:

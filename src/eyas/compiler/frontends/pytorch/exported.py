@@ -7,7 +7,7 @@ import os
 import warnings
 import zipfile
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import torch
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
@@ -16,13 +16,14 @@ from torch.utils import _pytree as pytree
 from eyas.compiler.frontends.names import SymbolNames
 from eyas.compiler.frontends.pytorch import decomposition
 from eyas.compiler.frontends.pytorch.program import AtenProgram
+from eyas.compiler.frontends.pytorch.symbols import range_of
 from eyas.errors import InvalidModelError, UnsupportedModelError, file_error
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     try:
         with open(path, "rb") as file:
-            if not zipfile.is_zipfile(file):
+            if not _is_program_archive(file):
                 raise InvalidModelError(f"{path} is not an archive that torch.export.save wrote")
             file.seek(0)
             try:
@@ -33,6 +34,14 @@ def load(path: str | os.PathLike[str]) -> Any:
                 raise InvalidModelError(cause) from None
     except OSError as error:
         raise file_error("read", path, error) from None
+
+
+def _is_program_archive(file: IO[bytes]) -> bool:
+    try:
+        names = zipfile.ZipFile(file).namelist()
+    except zipfile.BadZipFile:
+        return False
+    return any(name.endswith(("archive_format", "exported_program.json")) for name in names)
 
 
 def program_of(exported: Any, name: str = "<exported program>") -> AtenProgram:
@@ -48,7 +57,8 @@ def as_it_is(exported: Any, name: str = "<exported program>") -> AtenProgram:
     signature = exported.graph_signature
     stored = {**exported.constants, **exported.state_dict}
     parameters, taken = enumerate(_parameters(exported)), SymbolNames()
-    inputs, input_paths, weights, buffers, placeholders = {}, {}, {}, {}, {}
+    inputs, weights, buffers, placeholders = {}, {}, {}, {}
+    input_paths: dict[str, str] = {}
     for spec in signature.input_specs:
         node_name = placeholders[spec.target or spec.arg.name] = spec.arg.name
         if spec.kind == InputKind.USER_INPUT:
@@ -158,6 +168,6 @@ def _symbol_names(exported: Any) -> dict[str, str]:
 
 
 def _range(limits: Any, *, is_declared: bool) -> tuple[int | None, int | None]:
-    low, high = (int(n) if n.is_Integer else None for n in (limits.lower, limits.upper))
+    low, high = range_of(limits)
     # Tracing takes every size to be at least 2. That binds only if the user said so too.
     return 1 if low == 2 and not is_declared else low, high

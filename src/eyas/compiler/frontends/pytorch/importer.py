@@ -12,7 +12,7 @@ from eyas.compiler.frontends.pytorch import assumptions, mutation
 from eyas.compiler.frontends.pytorch.inputs import bind_inputs, declared_inputs
 from eyas.compiler.frontends.pytorch.program import AtenProgram
 from eyas.compiler.frontends.pytorch.registry import op_name
-from eyas.compiler.frontends.pytorch.symbols import Symbols
+from eyas.compiler.frontends.pytorch.symbols import Symbols, expression_of
 from eyas.compiler.frontends.pytorch.tensors import as_array
 from eyas.compiler.frontends.pytorch.walker import Walker, location_of, unsupported_nodes, value_of
 from eyas.compiler.frontends.signature import resolve_signature
@@ -29,7 +29,7 @@ from eyas.format.dtypes import DType
 
 def import_program(program: AtenProgram, options: ImportOptions) -> Module:
     at, graph = NamedLocation(program.name), program.graph_module.graph
-    _refuse_unsupported_ops(program, at)
+    refuse_unsupported_ops(program)
     metadata = {"producer_name": "pytorch", "producer_version": str(torch.__version__)}
     attributes = {"metadata": metadata, "source_hash": program.digest()}
     module = Module(attributes=attributes, regions=[Block()], location=at)
@@ -57,7 +57,9 @@ def import_program(program: AtenProgram, options: ImportOptions) -> Module:
         if node.name in program.inputs:
             values[node] = inputs[program.inputs[node.name]]
         elif node.name not in program.weights:
-            values[node] = node.meta.get("val")
+            traced = node.meta.get("val")
+            is_size = isinstance(traced, torch.SymInt)
+            values[node] = symbols.dim(expression_of(traced)) if is_size else traced
         elif node not in written and node.users:
             name = program.buffers.get(node.name, node.name)
             values[node] = walker.weight(program.weights[node.name], name)
@@ -83,7 +85,7 @@ def import_program(program: AtenProgram, options: ImportOptions) -> Module:
     return module
 
 
-def _refuse_unsupported_ops(program: AtenProgram, at: Location) -> None:
+def refuse_unsupported_ops(program: AtenProgram) -> None:
     """List them all, so that the user learns of them at once."""
     users: dict[str, list[Any]] = {}
     for node in unsupported_nodes(program.graph_module):
@@ -93,7 +95,7 @@ def _refuse_unsupported_ops(program: AtenProgram, at: Location) -> None:
             f"\n  {name}: {location_of(first, UNKNOWN)}" + f" and {len(others)} more" * bool(others)
             for name, (first, *others) in sorted(users.items())
         ]
-        raise UnsupportedModelError(located(at, f"these ops are not supported:{''.join(lines)}"))
+        raise UnsupportedModelError(f"{program.name}: these ops are not supported:{''.join(lines)}")
 
 
 def _written(program: AtenProgram, at: Location) -> dict[Any, Any]:

@@ -15,7 +15,7 @@ from eyas.compiler.ir.attributes import Dense
 
 @dataclass(frozen=True)
 class AtenProgram:
-    """Placeholders are named by their nodes' names. One that is in no table is a literal."""
+    """Placeholders are named by their nodes' names. One in no table is a literal or a size."""
 
     name: str
     graph_module: Any

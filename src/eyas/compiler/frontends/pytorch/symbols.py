@@ -31,6 +31,12 @@ def expression_of(size: Any) -> Any:
     return int(expression) if getattr(expression, "is_Integer", False) else expression
 
 
+def range_of(limits: Any) -> tuple[int | None, int | None]:
+    """The ends of one of PyTorch's `ValueRanges`, where it has them."""
+    low, high = (int(n) if n.is_Integer else None for n in (limits.lower, limits.upper))
+    return low, high
+
+
 class Symbols:
     def __init__(self, program: AtenProgram) -> None:
         self.names = SymbolNames()

@@ -152,7 +152,10 @@ def _arguments(fx: Any, refusal: Callable[[str], Exception]) -> list[Any]:
             raise refusal(f"the argument {min(fx.kwargs)!r} is not supported")
         return list(fx.args)
     rest = schema.arguments[len(fx.args) :]
-    return [*fx.args, *(fx.kwargs.get(argument.name, argument.default_value) for argument in rest)]
+    given = [*fx.args, *(fx.kwargs.get(argument.name, argument.default_value) for argument in rest)]
+    # One integer may stand for a list of a declared length.
+    pairs = zip(given, schema.arguments, strict=True)
+    return [[x] if declared.N and isinstance(x, int) else x for x, declared in pairs]
 
 
 def _tensors_in(traced: Any) -> Iterator[Any]:

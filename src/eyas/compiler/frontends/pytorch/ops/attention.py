@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 from eyas.compiler.frontends.pytorch.node import Item, Node, tensor
 from eyas.compiler.frontends.pytorch.ops.activations import refuse_dropping
 from eyas.compiler.frontends.pytorch.registry import imports
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.builder import GraphBuilder, broadcast_shapes, replaced
-from eyas.compiler.graph.composites import attention, indexing
+from eyas.compiler.graph.composites import attention, indexing, reductions
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Shape
@@ -15,7 +18,19 @@ from eyas.format.dtypes import DType
 
 
 @imports("scaled_dot_product_attention")
-def scaled_dot_product_attention(
+def scaled_dot_product_attention(b: GraphBuilder, node: Node, *arguments: Any) -> Value:
+    return _attend(b, node, *arguments)[0]
+
+
+@imports("_scaled_dot_product_flash_attention_for_cpu")
+def attention_and_normalizer(b: GraphBuilder, node: Node, *arguments: Any) -> list[Value]:
+    query, key, value, dropout, is_causal, mask, scale = arguments
+    y, scores = _attend(b, node, query, key, value, mask, dropout, is_causal, scale, True)
+    total = reductions.log_sum_exp(b, scores, [3])
+    return [y, b.select(b.apply("eq", total, -math.inf), 0, total)]
+
+
+def _attend(
     b: GraphBuilder,
     node: Node,
     query: Value,
@@ -26,7 +41,8 @@ def scaled_dot_product_attention(
     is_causal: bool,
     scale: Item | None,
     shares_heads: bool,
-) -> Value:
+) -> tuple[Value, Value]:
+    """The result, and the masked scores."""
     refuse_dropping(node, dropout)
     rank = max(query.rank, key.rank, value.rank)
     query, key, value = (_of_rank(b, x, max(rank, 4)) for x in (query, key, value))
@@ -37,9 +53,8 @@ def scaled_dot_product_attention(
         heads = key_heads = dims.broadcast(heads, key_heads)
     query = _batched(b, query, (*batch, heads))
     key, value = (_batched(b, x, (*batch, key_heads)) for x in (key, value))
-    if (unrepeated := [_unrepeated(b, x) for x in (key, value)])[0].shape[1] == (
-        unrepeated[1].shape[1]
-    ):
+    unrepeated = _unrepeated(b, key), _unrepeated(b, value)
+    if unrepeated[0].shape[1] == unrepeated[1].shape[1]:
         key, value = unrepeated
     if mask is not None:
         mask = _of_rank(b, mask, len(batch) + 3)
@@ -53,8 +68,8 @@ def scaled_dot_product_attention(
     if scale is None:
         scale = b.div(1, b.apply("sqrt", b.scalar(query.shape[-1], DType.F64)))
     scale = tensor(b, scale, node.dtype.computed_as)
-    y = attention.attend(b, query, key, value, scale, bias=bias, allowed=allowed).output
-    return b.reshape(y, (*batch, *y.shape[1:])[-rank:])
+    steps = attention.attend(b, query, key, value, scale, bias=bias, allowed=allowed)
+    return b.reshape(steps.output, (*batch, *steps.output.shape[1:])[-rank:]), steps.masked
 
 
 def _of_rank(b: GraphBuilder, x: Value, rank: int) -> Value:

@@ -21,8 +21,7 @@ Steps = Sequence[int]
 
 def per_axis(values: Sequence[T], rank: int) -> tuple[T, ...]:
     """One value stands for all axes."""
-    listed = (values,) if isinstance(values, int) else tuple(values)
-    return listed * rank if len(listed) == 1 else listed
+    return tuple(values) * rank if len(values) == 1 else tuple(values)
 
 
 def window_of(node: Node, sizes: Shape, strides: Steps, padding: Shape, dilations: Steps) -> Window:

@@ -130,20 +130,28 @@ def stack(b: GraphBuilder, node: Node, pieces: Sequence[Value], dim: int) -> Val
     return concatenate(b, node, [unsqueeze(b, node, x, dim) for x in pieces], dim)
 
 
-@imports("diagonal")
-def diagonal(b: GraphBuilder, node: Node, x: Value, offset: int, first: int, second: int) -> Value:
+def _diagonal(b: GraphBuilder, x: Value, offset: int, first: int, second: int) -> list[Value]:
     axes = axis_of(x, first), axis_of(x, second)
     starts = dict(zip(axes, (max(-offset, 0), max(offset, 0)), strict=True))
     count: Dim = dims.maximum(dims.minimum(*(x.shape[a] - starts[a] for a in axes)), 0)
     others = [axis for axis in range(x.rank) if axis not in axes]
     shape = (*(x.shape[axis] for axis in others), count)
-    coordinates = [
+    return [
         b.add(b.iota(shape, len(others)), starts[a])
         if a in axes
         else b.iota(shape, others.index(a))
         for a in range(x.rank)
     ]
-    return b.gather(x, coordinates)
+
+
+@imports("diagonal", "diagonal_copy")
+def diagonal(b: GraphBuilder, node: Node, x: Value, *where: int) -> Value:
+    return b.gather(x, _diagonal(b, x, *where))
+
+
+@imports("diagonal_scatter")
+def replace_diagonal(b: GraphBuilder, node: Node, x: Value, source: Value, *where: int) -> Value:
+    return b.scatter(x, _diagonal(b, x, *where), b.convert(source, x.dtype))
 
 
 @imports("tril", "triu")

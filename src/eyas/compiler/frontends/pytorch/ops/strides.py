@@ -25,7 +25,8 @@ def _traced_sizes(node: Node, sizes: Iterable[Any]) -> list[Dim]:
 
 @imports("sym_stride.int", "sym_storage_offset", "sym_is_contiguous")
 def layout(b: GraphBuilder, node: Node, x: Value, *which: object) -> Dim:
-    return _traced_sizes(node, [node.traced])[0]
+    traced = node.fx.target(node.fx.args[0].meta["val"], *which)
+    return _traced_sizes(node, [traced])[0] + 0
 
 
 def _memory(b: GraphBuilder, node: Node, x: Value) -> Value:
