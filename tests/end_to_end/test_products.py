@@ -90,6 +90,30 @@ def test_attention_is_one_kernel(depth):
     assert len(assert_all_agree(module, *calls).program.kernels) == 1
 
 
+@pytest.mark.parametrize("target", TARGETS[:2])
+@pytest.mark.parametrize(("group", "depth"), [(1, 64), (3, 20), (8, 70)])
+def test_a_few_queries_over_repeated_key_heads_are_one_kernel(target, group, depth):
+    def attend(b, q, k, v, mask):
+        k, v = (
+            b.reshape(
+                b.broadcast_to(b.reshape(x, (2, 1, N, depth)), (2, group, N, depth)),
+                (2 * group, N, depth),
+            )
+            for x in (k, v)
+        )
+        scores = b.add(b.contract(q, b.transpose(k, [0, 2, 1])), mask)
+        return b.contract(softmax(b, scores, [2]), v)
+
+    keys = tensor(2, N, depth)
+    module = build(attend, tensor(2 * group, 1, depth), keys, keys, tensor(N))
+    calls = [
+        [sample(2 * group, 1, depth), sample(2, n, depth), sample(2, n, depth), sample(n)]
+        for n in (0, 1, 127, 128, 129, 1000, 40)
+    ]
+    calls[-1][1][0, 17, 3] = np.nan  # All of that head's results are NaN, and no others.
+    assert len(assert_all_agree(module, *calls, target=target).program.kernels) == 1
+
+
 def test_a_value_kept_for_its_row_is_not_read_for_another_row():
     def skew(b, x):
         y = b.add(b.mul(b.add(x, 1), x), x)

@@ -60,7 +60,7 @@ class LanguageModel:
         if isinstance(prompt, str):
             if raw or not self.vocabulary.chat_template:
                 return self.vocabulary.encode(prompt)
-            prompt = [{"role": "user", "content": prompt}]
+            return self.vocabulary.encode_chat([{"role": "user", "content": prompt}])
         if not isinstance(prompt, Sequence) or not prompt or not all(map(_is_message, prompt)):
             raise ArgumentError("a prompt is text, or a list of messages with a role and a content")
         return self.vocabulary.encode_chat(prompt)
@@ -76,7 +76,7 @@ class LanguageModel:
             raise ArgumentError(f"the model's tokens are 0 to {vocabulary.size - 1}")
         if len(given) > vocabulary.context:
             raise ArgumentError(
-                f"the prompt has {len(given):,} tokens, but the context holds {vocabulary.context:,}"
+                f"the prompt has {len(given)} tokens, but the context holds {vocabulary.context}"
             )
         with self._lock:
             self._length = self._reusable(given)

@@ -14,16 +14,24 @@ from eyas.compiler.graph.composites.reductions import mean
 from eyas.compiler.ir.core import Value
 
 
+def _peak(b: GraphBuilder, x: Value, axes: Sequence[int]) -> Value:
+    """For a softmax, in which a NaN spreads through the sum."""
+    if not axes:
+        return x
+    peak = b.emit(ops.Reduce, [x], combiner="max", axes=tuple(sorted(axes)), may_skip_nan=True)
+    return b.insert_unit_dims(peak, axes)
+
+
 @computed_wide
 def softmax(b: GraphBuilder, x: Value, axes: Sequence[int]) -> Value:
-    weights = b.apply("exp_nonpositive", b.sub(x, b.reduce("max", x, axes, keep=True)))
+    weights = b.apply("exp_nonpositive", b.sub(x, _peak(b, x, axes)))
     return b.mul(weights, b.div(1, b.reduce("add", weights, axes, keep=True)))
 
 
 @computed_wide
 def softmax_or_zeros(b: GraphBuilder, x: Value, axes: Sequence[int]) -> Value:
     """Softmax, but a row that is all -inf gives zeros and not NaN."""
-    peak = b.maximum(b.reduce("max", x, axes, keep=True), float(np.finfo(x.dtype.numpy).min))
+    peak = b.maximum(_peak(b, x, axes), float(np.finfo(x.dtype.numpy).min))
     weights = b.apply("exp_nonpositive", b.sub(x, peak))
     # In any other row, the peak alone adds 1 to the total.
     return b.mul(weights, b.div(1, b.maximum(b.reduce("add", weights, axes, keep=True), 1)))

@@ -10,7 +10,7 @@ from eyas.compiler.graph.ops.sources import Constant, Sizes
 from eyas.compiler.graph.ops.window import WindowOp
 from eyas.compiler.graph.scalar_ops import COMBINERS, SCALAR_OPS, identity, widened
 from eyas.compiler.ir import dims
-from eyas.compiler.ir.attributes import DIMS, INT, INTS, one_of
+from eyas.compiler.ir.attributes import BOOL, DIMS, INT, INTS, one_of
 from eyas.compiler.ir.core import Attribute, Block, Operand, Operands, Value
 from eyas.compiler.ir.dims import Dim, Shape
 from eyas.compiler.ir.indices import Index
@@ -38,6 +38,8 @@ class Reduce(Combining):
 
     name = "graph.reduce"
     axes = Attribute(INTS)
+    # On a maximum: a NaN reaches all results by another way, so kernels may skip it here.
+    may_skip_nan = Attribute(BOOL, default=False)
 
     @property
     def reduced_shape(self) -> Shape:

@@ -25,6 +25,7 @@ _FEW_FEATURES: Final = 8
 _PART_ELEMENTS: Final = 1 << 13
 _FEW_RESULTS: Final = 4
 _MOST_SHARED: Final = 128
+_SOFTMAX_DISTANCE: Final = 10
 
 _rules: Final = RuleSet(GraphBuilder)
 
@@ -60,12 +61,26 @@ def share_repeated_batches(b: GraphBuilder, op: ops.Contract) -> Value | None:
 def reduce_instead_of_packing(b: GraphBuilder, op: ops.Contract) -> Value | None:
     """With one column, or one row and a variable rhs, no element of a tile is used twice."""
     one_row = dims.product(op.row_shape) == 1 and not is_weights(op.rhs)
-    if op.rhs.shape[-1] != 1 and not one_row:
+    if op.rhs.shape[-1] != 1 and (not one_row or _borders_softmax(op)):
         return None
     row_axes = range(len(op.batch_shape), op.lhs.rank - 1)
     lhs, rhs = (b.convert(operand, op.result.dtype) for operand in op.operands)
     products = b.mul(b.insert_unit_dims(lhs, [lhs.rank]), b.insert_unit_dims(rhs, row_axes))
     return b.reduce("add", products, [op.lhs.rank - 1])
+
+
+def _borders_softmax(op: ops.Contract) -> bool:
+    """Then it is part of attention, whose kernel reads keys and values in place."""
+    weights = ops.ELEMENTWISE_CLASSES["exp_nonpositive"]
+    before, after = [op.lhs.producer], op.result.users
+    for _ in range(_SOFTMAX_DISTANCE):
+        if any(isinstance(near, weights) for near in (*before, *after)):
+            return True
+        passed = ops.Pointwise | ops.Reshape
+        before = [v.producer for near in before if isinstance(near, passed) for v in near.operands]
+        after = [user for near in after if isinstance(near, passed) for user in near.result.users]
+        before, after = [*dict.fromkeys(before)], [*dict.fromkeys(after)]
+    return False
 
 
 @_rules.on(ops.GraphOp)

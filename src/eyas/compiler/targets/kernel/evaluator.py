@@ -22,6 +22,7 @@ from eyas.compiler.ir.indices import Index, flatten
 from eyas.compiler.ir.location import located
 from eyas.compiler.targets.kernel.builder import Variable
 from eyas.compiler.targets.kernel.indexing import Indexer, Lanes
+from eyas.compiler.targets.kernel.math.floats import at_least
 from eyas.compiler.targets.kernel.scalars import Scalars, register_type, storage_type
 from eyas.compiler.targets.kernel.values import I32, I64, Val
 from eyas.errors import CompileError
@@ -226,6 +227,13 @@ class Evaluator:
         return result.get()
 
     def combine(self, op: ops.Combining, a: Val, b: Val) -> Val:
+        if (
+            isinstance(op, ops.Reduce)
+            and op.may_skip_nan
+            and op.combiner == "max"
+            and a.ty.is_float
+        ):
+            return at_least(*self.b.unified(a, b))
         return self.scalars.apply(op.combiner, op.source.dtype, a, b)
 
     def identity(self, op: ops.Combining) -> Val:

@@ -7,27 +7,24 @@ from contextlib import contextmanager
 from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction
-from eyas.compiler.flow.structure import row_reductions
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Op
 from eyas.compiler.ir.dims import Dim
-from eyas.compiler.ir.indices import Index
-from eyas.compiler.targets.kernel.indexing import Lanes, ceil_divide, floor_divide
-from eyas.compiler.targets.kernel.products import Product, product_of
-from eyas.compiler.targets.kernel.scalars import storage_type
+from eyas.compiler.targets.kernel.indexing import ceil_divide, floor_divide
+from eyas.compiler.targets.kernel.products import Product
 from eyas.compiler.targets.kernel.values import I1, I64, PTR, Val
+from eyas.compiler.targets.llvm_cpu.chains import Chain
 from eyas.compiler.targets.llvm_cpu.description import CpuDescription
+from eyas.compiler.targets.llvm_cpu.few_rows import multiply_rows
 from eyas.compiler.targets.llvm_cpu.launch import (
     Axis,
     Context,
-    Schedule,
     Span,
     Workgroup,
     balanced_tile,
 )
 from eyas.compiler.targets.llvm_cpu.panels import TiledProduct
-from eyas.compiler.targets.llvm_cpu.rows import RowProgram
-from eyas.compiler.targets.llvm_cpu.tiles import Panel, choose_tile
+from eyas.compiler.targets.llvm_cpu.tiles import Panel
 from eyas.format.abi import WORD_BYTES
 
 _MAX_TILES: Final = 8
@@ -35,45 +32,34 @@ _MAX_TILES: Final = 8
 _FEW_ROWS: Final = 2
 
 
-class Attention(Schedule):
+class Attention(Chain):
     """Workgroups are [batch, rows]. A thread packs both right-hand sides once for each batch."""
 
     def __init__(self, kernel: KernelFunction, cpu: CpuDescription, first: Op, second: Op) -> None:
-        super().__init__(kernel, cpu)
-        self._first, self._second = product_of(first), product_of(second)
-        self._first.expect_contiguous_rows()
-        self._element = storage_type(first.result.dtype)
-        self._tiles = {
-            p: choose_tile(cpu, p.lhs.dtype, p.lhs.dtype, p.columns)
-            for p in (self._first, self._second)
-        }
-        tile = self._tiles[self._first]
-        lanes, size = tile.vector.lanes, tile.element_bytes
-        self._program = RowProgram(row_reductions(kernel), self._second.lhs, self.scratch, lanes)
-        self._max_rows = _MAX_TILES * tile.rows
-        # An odd number of vectors, so that the rows of a tile fall into different cache sets.
-        self._stride = dims.round_up(self._first.columns, 2 * lanes) + lanes
-        rows = dims.minimum(self._max_rows, self._first.rows)
-        self._scores = self.scratch.take(rows * self._stride * size)
+        super().__init__(kernel, cpu, first, second)
+        size = self.element.element_bytes
+        self._max_rows = _MAX_TILES * self.tiles[self.first].rows
+        rows = dims.minimum(self._max_rows, self.first.rows)
+        self._scores = self.scratch.take(rows * self.stride * size)
         self._table = self.scratch.take(rows * WORD_BYTES)
-        last_tile = self._tiles[self._second]
+        last_tile = self.tiles[self.second]
         self._sums = self.scratch.take(
-            (last_tile.rows * last_tile.columns + self._second.columns) * size
+            (last_tile.rows * last_tile.columns + self.second.columns) * size
         )
         self._packed = {
             product: self.scratch.take(
                 dims.round_up(product.columns, tile.columns) * self._lines(product) * size
             )
-            for product, tile in self._tiles.items()
+            for product, tile in self.tiles.items()
         }
 
     def _lines(self, product: Product) -> Dim:
-        return dims.round_up(product.depth, self._tiles[product].vector.lanes)
+        return dims.round_up(product.depth, self.tiles[product].vector.lanes)
 
     def grid(self, c: Context) -> list[Axis]:
-        b, tile = c.b, self._tiles[self._first]
-        batch, rows = c.ix.value(self._first.batch), c.ix.value(self._first.rows)
-        row_bytes = c.ix.value(self._stride * tile.element_bytes * tile.rows)
+        b, tile = c.b, self.tiles[self.first]
+        batch, rows = c.ix.value(self.first.batch), c.ix.value(self.first.rows)
+        row_bytes = c.ix.value(self.stride * tile.element_bytes * tile.rows)
         fitting = floor_divide(b.const(I64, self.cpu.l2_bytes // 4), row_bytes, signed=False)
         most = b.min(b.max(fitting, 4) * tile.rows, self._max_rows)
         blocks = b.max(ceil_divide(rows, most), ceil_divide(c.threads, b.max(batch, 1)))
@@ -82,40 +68,39 @@ class Attention(Schedule):
     def emit(self, c: Context, workgroup: Workgroup) -> None:
         b, ix = c.b, c.ix
         (batch_number, _), rows = workgroup.spans
-        batch = ix.index(batch_number, self._first.batch)
-        first, second = (TiledProduct(c, p, tile, batch) for p, tile in self._tiles.items())
+        batch = ix.index(batch_number, self.first.batch)
+        first, second = self.tiled(c, batch)
         table, scores, sums = map(c.scratch, (self._table, self._scores, self._sums))
-        stride, all_rows = ix.value(self._stride), ix.value(first.product.rows)
+        stride, all_rows = ix.value(self.stride), ix.value(first.product.rows)
         is_few = ix.holds([_FEW_ROWS - first.product.rows])
 
         def score_rows() -> None:
             with b.loop(0, rows[1] - rows[0]) as row:
-                line = b.offset(scores, row * stride, self._element)
-                first.multiply_row(b.load(PTR, b.offset(table, row, PTR)), line)
+                query = b.load(PTR, b.offset(table, row, PTR))
+                multiply_rows(first, [query], [self.line(c, scores, row)])
 
         def score_tiles() -> None:
             with b.when(~workgroup.continues[0]):
                 self._pack(first)
                 self._pack(second)
             with self._panels(first) as (column, address):
-                start = b.offset(scores, column, self._element)
+                start = b.offset(scores, column, self.element)
                 first.multiplier.multiply(
                     self._panel(first, rows, column, address),
                     all_rows,
-                    lambda row: b.offset(start, row * stride, self._element),
+                    lambda row: self.line(c, start, row),
                     stride,
                 )
 
         def mix_rows() -> None:
             with b.loop(0, rows[1] - rows[0]) as row:
-                second.multiply_row(b.offset(scores, row * stride, self._element), sums)
-                with self._panels(second) as (column, _):
-                    part = b.offset(sums, column, self._element)
-                    second.finish(self.kernel, part, rows[0] + row, b.const(I64, 1), column)
+                line = self.line(c, scores, row)
+                multiply_rows(second, [line], [sums])
+                second.finish_row(self.kernel, sums, rows[0] + row, self.row_factors(c, line))
 
         def mix_tiles() -> None:
             with b.loop(0, rows[1] - rows[0]) as row:
-                b.store(b.offset(scores, row * stride, self._element), b.offset(table, row, PTR))
+                b.store(self.line(c, scores, row), b.offset(table, row, PTR))
             with self._panels(second) as (column, address):
                 second.multiplier.multiply(
                     self._panel(second, rows, column, address),
@@ -123,13 +108,18 @@ class Attention(Schedule):
                     lambda row: sums,
                     b.const(I64, second.tile.columns),
                     lambda row, count: second.finish(
-                        self.kernel, sums, rows[0] + row, count, column
+                        self.kernel,
+                        sums,
+                        rows[0] + row,
+                        count,
+                        column,
+                        self.row_factors(c, self.line(c, scores, row)),
                     ),
                 )
 
         first.fill_table(table, rows)
         b.branch(is_few, score_rows, score_tiles)
-        self._transform_rows(c, batch, rows)
+        self.transform_rows(c, batch, rows, scores)
         b.branch(is_few, mix_rows, mix_tiles)
 
     def _pack(self, tiled: TiledProduct) -> None:
@@ -143,7 +133,7 @@ class Attention(Schedule):
         c, product = tiled.c, tiled.product
         packed, lines = c.scratch(self._packed[product]), c.ix.value(self._lines(product))
         with c.b.loop(0, c.ix.value(product.columns), tiled.tile.columns) as column:
-            yield column, c.b.offset(packed, column * lines, self._element)
+            yield column, c.b.offset(packed, column * lines, self.element)
 
     def _panel(self, tiled: TiledProduct, rows: Span, column: Val, address: Val) -> Panel:
         c, product = tiled.c, tiled.product
@@ -157,24 +147,5 @@ class Attention(Schedule):
             depth=c.ix.value(product.depth),
             address=address,
             columns=c.ix.value(product.columns) - column,
-            upcoming=c.b.offset(address, panel_elements, self._element),
+            upcoming=c.b.offset(address, panel_elements, self.element),
         )
-
-    def _transform_rows(self, c: Context, batch: Dim, rows: Span) -> None:
-        """Turn rows of the first product into rows of the second's lhs, in place."""
-        b, ix, first = c.b, c.ix, self._first
-        line = scores = c.scratch(self._scores)
-
-        def enter(row: Val) -> Dim:
-            nonlocal line
-            line = b.offset(scores, (row - rows[0]) * ix.value(self._stride), self._element)
-            return batch * first.rows + ix.name(row, first.rows)
-
-        def read(index: Index, lanes: Lanes) -> Val:
-            return ix.load(line, index[-1], self._element, lanes.unmasked, fixed=False)
-
-        def write(column: Dim, index: Index, lanes: Lanes) -> None:
-            ix.store(c.evaluate(self._second.lhs, index, lanes), line, column, lanes.unmasked)
-
-        c.sources[first.op.result] = read
-        self._program.emit(c, rows, enter, write)

@@ -17,6 +17,7 @@ from eyas.compiler.targets.llvm_cpu import external, llvm, pool
 from eyas.compiler.targets.llvm_cpu.attention import Attention
 from eyas.compiler.targets.llvm_cpu.chunks import Code, compile_objects
 from eyas.compiler.targets.llvm_cpu.contraction import Contraction
+from eyas.compiler.targets.llvm_cpu.decoding import decoding_stages
 from eyas.compiler.targets.llvm_cpu.description import DESCRIPTIONS, CpuDescription
 from eyas.compiler.targets.llvm_cpu.host import generate_host
 from eyas.compiler.targets.llvm_cpu.launch import Schedule, emit_kernel
@@ -44,7 +45,7 @@ def choose_schedules(kernel: KernelFunction, cpu: CpuDescription) -> list[Schedu
         return [Sort(kernel, cpu, root)]
     products = [op for op in kernel.body if is_product(op)]
     if len(products) == 2:
-        return [Attention(kernel, cpu, *products)]
+        return decoding_stages(kernel, cpu, *products) or [Attention(kernel, cpu, *products)]
     if products:
         is_quantized = has_quantized_weights(kernel, products[0])
         return [(QuantizedContraction if is_quantized else Contraction)(kernel, cpu, products[0])]

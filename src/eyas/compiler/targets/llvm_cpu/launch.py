@@ -57,6 +57,11 @@ class Context(Evaluator):
         start = b.offset(word(b, self._words, Dispatch.SCRATCH, PTR), thread * stride)
         return b.offset(start, self.ix.value(offset_bytes))
 
+    def shared_scratch(self, offset_bytes: Dim) -> Val:
+        """The first thread's, in which one schedule of a kernel can leave values for the next."""
+        start = word(self.b, self._words, Dispatch.SCRATCH, PTR)
+        return self.b.offset(start, self.ix.value(offset_bytes))
+
     def _report(self, check: ops.CheckedIndex, index: Val, bound: Val) -> None:
         # Threads may race here, but then each of them has a true report.
         b, number = self.b, self._kernel.body.ops(ops.CheckedIndex).index(check)

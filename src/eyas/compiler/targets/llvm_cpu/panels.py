@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final
 
@@ -12,7 +13,6 @@ from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim, Symbol
 from eyas.compiler.ir.indices import flatten
 from eyas.compiler.targets.kernel.accesses import Accesses
-from eyas.compiler.targets.kernel.builder import Variable
 from eyas.compiler.targets.kernel.epilogue import prefetch_epilogue, store_through_epilogue
 from eyas.compiler.targets.kernel.indexing import Lanes, lane_stride
 from eyas.compiler.targets.kernel.products import Product
@@ -98,7 +98,7 @@ class TiledProduct:
             )
 
         with ix.loop(product.taps) as tap:
-            if self._runs_along_depth():
+            if self.runs_along_depth():
                 transposer = TileTransposer(b, vector)
                 with b.loop(*columns, vector.lanes) as first:
                     ix.for_vectors(product.depth, vector.lanes, transpose_tile, depths)
@@ -106,38 +106,7 @@ class TiledProduct:
                 widest = tile.columns if tile.vectors.bit_count() == 1 else 0
                 ix.for_vectors(product.columns, vector.lanes, copy_vector, columns, widest)
 
-    def multiply_row(self, lhs: Val, target: Val) -> None:
-        """One row's sums, straight from the rhs: packing would cost more than it saves.
-
-        Whole vectors are written.
-        """
-        c, product, vector = self.c, self.product, self.tile.vector
-        b, ix, element = c.b, c.ix, vector.element
-
-        def add_product(total: Variable, k: Dim, column: Dim, lanes: Lanes) -> None:
-            rhs = c.evaluate(product.rhs, product.rhs_index(self.batch, 0, k, column), lanes)
-            following = b.fma(ix.load(lhs, k, element, lanes, fixed=False), rhs, total.get())
-            total.set(
-                following if lanes.mask is None else b.select(lanes.mask, following, total.get())
-            )
-
-        def sum_columns(column: Dim, lanes: Lanes) -> None:
-            total = b.variable(b.const(element.vector(lanes.count), 0))
-            with ix.loop(product.depth) as k:
-                add_product(total, k, column, lanes)
-            ix.store(total.get(), target, column, lanes.unmasked)
-
-        if not self._runs_along_depth():
-            ix.for_vectors(product.columns, vector.lanes, sum_columns, widest=8 * vector.lanes)
-            return
-        with ix.loop(product.columns) as column:
-            total = b.variable(b.const(vector, 0))
-            ix.for_vectors(
-                product.depth, vector.lanes, lambda k, lanes: add_product(total, k, column, lanes)
-            )
-            b.store(b.fold_lanes(total.get(), Val.__add__), ix.address(target, column, element))
-
-    def _runs_along_depth(self) -> bool:
+    def runs_along_depth(self) -> bool:
         product, lanes = self.product, self.tile.vector.lanes
         k, column = Symbol("#k", product.depth), Symbol("#column", product.columns)
         offsets = Accesses(product.rhs, product.rhs_index(self.batch, 0, k.dim, column.dim)).offsets
@@ -157,10 +126,25 @@ class TiledProduct:
                 index = product.result_index(self.batch, row_index, column)
                 prefetch_epilogue(c, kernel, product.op, index)
 
-    def finish(
-        self, kernel: KernelFunction, sums: Val, first_row: Val, height: Val, first_column: Val
+    def finish_row(
+        self, kernel: KernelFunction, sums: Val, row: Val, factors: Callable[[Val], Val] | None
     ) -> None:
-        """Take a tile of `sums` through the epilogue."""
+        """As `finish`, for all columns of one row."""
+        b, tile = self.c.b, self.tile
+        with b.loop(0, self.c.ix.value(self.product.columns), tile.columns) as column:
+            part = b.offset(sums, column, tile.vector)
+            self.finish(kernel, part, row, b.const(I64, 1), column, factors)
+
+    def finish(
+        self,
+        kernel: KernelFunction,
+        sums: Val,
+        first_row: Val,
+        height: Val,
+        first_column: Val,
+        factors: Callable[[Val], Val] | None = None,
+    ) -> None:
+        """Take a tile of `sums` through the epilogue. `factors` scales each of its rows first."""
         c, product, tile = self.c, self.product, self.tile
         b, ix, vector = c.b, c.ix, tile.vector
         all_columns = ix.value(product.columns)
@@ -170,6 +154,8 @@ class TiledProduct:
             total = b.load(
                 vector.vector(lanes.count), b.offset(line, ix.value(column) - first_column, vector)
             )
+            if factors is not None:
+                total *= factors(row)
             index = product.result_index(
                 self.batch, ix.index(first_row + row, product.rows), column
             )

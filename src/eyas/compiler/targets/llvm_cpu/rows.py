@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Final
+from typing import Final, TypeAlias
 
 from eyas.compiler.flow.ops import KernelFunction
 from eyas.compiler.flow.structure import row_rank, row_reductions
@@ -27,6 +27,8 @@ _RECOMPUTE_COST: Final = 2
 # Each pass runs over a few rows, so that one row's last steps overlap the next one's first.
 _GROUP_ELEMENTS: Final = 2048
 _MAX_GROUP: Final = 16
+
+Writer: TypeAlias = Callable[[Dim, Index, Lanes], None]
 
 
 class RowProgram:
@@ -87,11 +89,13 @@ class RowProgram:
         c: Context,
         span: Span,
         enter: Callable[[Val], Dim],
-        write: Callable[[Dim, Index, Lanes], None],
+        write: Writer,
+        write_last_source: Writer | None = None,
     ) -> None:
         """For each number in `span`, `enter` gives the row. It is called again for each pass.
 
-        `write` is then given each column of the result, with its index and lanes.
+        `write` is then given each column of the result, with its index and lanes. So is
+        `write_last_source`, for the source of the last reduction, during that pass.
         """
         b, result, group = c.b, self._result, c.ix.value(self._group)
         types = {op.result: register_type(op.result.dtype) for op in self._reductions}
@@ -114,7 +118,14 @@ class RowProgram:
         with b.loop(*span, group) as first:
             for number, op in enumerate(self._reductions):
                 with each_row(number) as (row, slot):
-                    total = self._reduce(c, op, number, row, slot)
+                    total = self._reduce(
+                        c,
+                        op,
+                        number,
+                        row,
+                        slot,
+                        write_last_source if op is self._reductions[-1] else None,
+                    )
                     b.store(total, b.offset(totals[op.result], slot, total.ty))
             with each_row(len(self._reductions)) as (row, _):
                 if result.tensor.count == self.rows:
@@ -141,7 +152,9 @@ class RowProgram:
         stored = c.ix.load(buffer, column, storage_type(dtype), lanes.unmasked, fixed=False)
         return c.scalars.from_storage(stored, dtype)
 
-    def _reduce(self, c: Context, op: ops.Reduce, number: int, row: Dim, slot: Val) -> Val:
+    def _reduce(
+        self, c: Context, op: ops.Reduce, number: int, row: Dim, slot: Val, write: Writer | None
+    ) -> Val:
         b, identity, widest = c.b, c.identity(op), INTERLEAVE * self._count
         combine = functools.partial(c.combine, op)
         totals: dict[int, Variable] = {}
@@ -157,6 +170,8 @@ class RowProgram:
                     kept = c.evaluate(value, self.index(value, row, column), lanes)
                     stored = c.scalars.to_storage(kept, _kept_type(value))
                     c.ix.store(stored, self._kept_row(c, value, slot), column, lanes.unmasked)
+            if write is not None:
+                write(column, self.index(op.source, row, column), lanes)
             if lanes.mask is not None:
                 element = b.select(lanes.mask, element, identity)
             totals[lanes.count].set(combine(totals[lanes.count].get(), element))
