@@ -20,6 +20,7 @@ def function(body):
         ("%a = graph.reshape : tensor<6xf32>", "expected 1 operands, not 0"),
         ("%a = graph.reshape %x, %x : tensor<6xf32>", "expected 1 operands, not 2"),
         ("graph.reshape %x", "expected 1 results"),
+        ("size.bind %x", "attribute 'symbol' must be a size"),
         ("toy.branch ({})", "expected 2 regions"),
         ("%a = graph.transpose %x : tensor<3x2xf32>", "attribute 'permutation' must be a list"),
         ('%a = graph.iota {axis = "0"} : tensor<2xi64>', "attribute 'axis' must be an integer"),

@@ -98,6 +98,7 @@ def test_forall_writes_every_tile():
             }
         }"""
     assert_computes(body, [a], np.hstack([a[:, :3], -a[:, 3:]]))
+    assert_computes(body.replace("to (4, 6)", "to (4, 3)"), [a], a)
 
 
 def test_while_and_if_on_scalars():

@@ -31,6 +31,12 @@ def flattened(items: Iterable[Item]) -> list[Value]:
     return values
 
 
+def are_alike(first: Iterable[Item], second: Iterable[Item]) -> bool:
+    """Whether the items, pair by pair, consist of tensors of the same element types."""
+    kinds = [[[x.dtype for x in flattened([item])] for item in items] for items in (first, second)]
+    return kinds[0] == kinds[1]
+
+
 def rebuilt(models: Iterable[Item], values: Sequence[Value] | Iterator[Value]) -> list[Item]:
     """The inverse of `flattened`: items of the same kinds as the models."""
     rest = iter(values)

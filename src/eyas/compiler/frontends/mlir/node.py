@@ -19,7 +19,7 @@ from eyas.compiler.ir.dims import Dim, Shape
 from eyas.compiler.ir.text import Elided
 from eyas.compiler.ir.types import TensorType
 from eyas.errors import InvalidModelError, UnsupportedModelError
-from eyas.format.dtypes import Array
+from eyas.format.dtypes import Array, DType
 
 if TYPE_CHECKING:
     from eyas.compiler.frontends.mlir.walker import Walker
@@ -71,6 +71,12 @@ class Node:
 
     def tensors(self, start: int = 0, stop: int | None = None) -> list[Value]:
         return [self.tensor(i) for i in range(start, len(self.operands) if stop is None else stop)]
+
+    def condition(self, item: Item, dtype: DType = DType.BOOL) -> Value:
+        """An operand, or a result of a region, that decides what runs."""
+        if not isinstance(item, Value) or item.dtype is not dtype:
+            raise self.invalid(f"the condition must have the element type {dtype}")
+        return item
 
     def sizes(self, index: int, *, signed: bool = False) -> Shape:
         """The elements of a small integer operand. Those not known now are read in each call."""

@@ -6,7 +6,7 @@ import itertools
 from functools import partial, reduce
 
 from eyas.compiler.frontends.mlir.linalg import forms
-from eyas.compiler.frontends.mlir.linalg.points import evaluated, floor_quotient
+from eyas.compiler.frontends.mlir.linalg.points import evaluated
 from eyas.compiler.frontends.mlir.node import Node
 from eyas.compiler.frontends.mlir.registry import Results, imports
 from eyas.compiler.frontends.mlir.syntax.affine import AffineMap
@@ -14,6 +14,7 @@ from eyas.compiler.frontends.mlir.syntax.parser import Parser, custom_form
 from eyas.compiler.frontends.mlir.syntax.source import SourceOp
 from eyas.compiler.graph import folding
 from eyas.compiler.graph.builder import GraphBuilder
+from eyas.compiler.graph.composites.arithmetic import floor_divide
 from eyas.compiler.ir.attributes import INTS
 from eyas.compiler.ir.core import Value
 from eyas.format.dtypes import DType
@@ -78,7 +79,7 @@ def _inner_sizes(b: GraphBuilder, node: Node, first_operand: int, rank: int) -> 
 def delinearize(b: GraphBuilder, node: Node) -> Results:
     rest, indices = node.tensor(0), []
     for size in reversed(_inner_sizes(b, node, 1, len(node.op.results))):
-        quotient = floor_quotient(b, rest, size)
+        quotient = floor_divide(b, rest, size)
         indices.append(b.sub(rest, b.mul(quotient, size)))
         rest = quotient
     return [rest, *reversed(indices)]

@@ -9,13 +9,13 @@ import numpy as np
 
 from eyas.compiler.frontends.mlir.dialects import util
 from eyas.compiler.frontends.mlir.linalg import forms, signless
-from eyas.compiler.frontends.mlir.linalg.points import floor_quotient
 from eyas.compiler.frontends.mlir.node import Node
 from eyas.compiler.frontends.mlir.registry import Results, imports
 from eyas.compiler.frontends.mlir.syntax.parser import Parser, custom_form
 from eyas.compiler.frontends.mlir.syntax.source import SourceOp
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.graph.composites import bits, complex_numbers
+from eyas.compiler.graph.composites.arithmetic import floor_divide
 from eyas.compiler.graph.composites.conversion import to_power_of_two
 from eyas.compiler.graph.composites.precision import widened
 from eyas.compiler.ir.attributes import Dense
@@ -55,7 +55,7 @@ def _extreme(name: str) -> Function:
 
 def _ceiling_quotient(b: GraphBuilder, x: Value, y: Value) -> Value:
     inexact = b.apply("ne", b.apply("rem", x, y), 0)
-    return b.add(floor_quotient(b, x, y), b.convert(inexact, x.dtype))
+    return b.add(floor_divide(b, x, y), b.convert(inexact, x.dtype))
 
 
 _FLOAT_BINARY: Final[dict[str, Function]] = {
@@ -70,7 +70,7 @@ BINARY: Final[dict[str, Function]] = _FLOAT_BINARY | {
     **{f"{name}si": _on(_all_signed, name) for name in ("div", "rem", "min", "max")},
     **{f"{name}ui": _on(signless.all_unsigned, name) for name in ("div", "rem")},
     **{f"{name}ui": _extreme(name) for name in ("min", "max")},
-    "floordivsi": _on(_all_signed, floor_quotient),
+    "floordivsi": _on(_all_signed, floor_divide),
     "ceildivsi": _on(_all_signed, _ceiling_quotient),
     "ceildivui": _on(signless.all_unsigned, _ceiling_quotient),
     "shli": _on(_all_signed, "shift_left"),

@@ -10,6 +10,7 @@ from eyas.compiler.frontends.mlir.node import Node
 from eyas.compiler.frontends.mlir.points import Points
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.builder import GraphBuilder
+from eyas.compiler.graph.composites.arithmetic import floor_divide
 from eyas.compiler.graph.composites.indexing import positions
 from eyas.compiler.ir import conditions, dims
 from eyas.compiler.ir.core import Value
@@ -67,13 +68,6 @@ def single_element(b: GraphBuilder, x: Value) -> Value | None:
     return b.reshape(x, ()) if x.tensor.count == 1 else None
 
 
-def floor_quotient(b: GraphBuilder, x: Value, y: Value) -> Value:
-    quotient = b.div(x, y)
-    inexact = b.apply("ne", b.mul(quotient, y), x)
-    negative = b.apply("xor", b.apply("lt", x, 0), b.apply("lt", y, 0))
-    return b.sub(quotient, b.convert(b.apply("and", inexact, negative), x.dtype))
-
-
 def evaluated(b: GraphBuilder, expression: Dim, values: Mapping[dims.Symbol, Value]) -> Value:
     """An affine expression, with a tensor for each of its variables."""
 
@@ -82,7 +76,7 @@ def evaluated(b: GraphBuilder, expression: Dim, values: Mapping[dims.Symbol, Val
             return values[atom]
         assert isinstance(atom, dims.Call) and atom.function == "floordiv"
         x, y = (evaluated(b, operand, values) for operand in atom.operands)
-        return floor_quotient(b, x, y)
+        return floor_divide(b, x, y)
 
     def term(monomial: dims.Monomial, coefficient: int) -> Value:
         scale = [] if monomial and coefficient == 1 else [b.sizes(coefficient, DType.I64)]

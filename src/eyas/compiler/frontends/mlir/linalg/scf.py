@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
 
-from eyas.compiler.frontends.mlir.items import Item, flattened, rebuilt
+from eyas.compiler.frontends.mlir.items import Item, are_alike, flattened, rebuilt
 from eyas.compiler.frontends.mlir.linalg import forms
 from eyas.compiler.frontends.mlir.linalg.points import (
     at_any_point,
@@ -40,15 +40,8 @@ Branch: TypeAlias = Callable[[], Sequence[Item]]
 Step: TypeAlias = Callable[[LoopBuilder, list[Item]], Sequence[Item]]
 
 
-def _condition(node: Node, item: Item) -> Value:
-    if not isinstance(item, Value) or item.dtype is not DType.BOOL:
-        raise node.invalid("the condition must be an i1")
-    return item
-
-
 def _expect_alike(node: Node, first: Sequence[Item], second: Sequence[Item]) -> None:
-    kinds = [[[x.dtype for x in flattened([item])] for item in items] for items in (first, second)]
-    node.expect(kinds[0] == kinds[1], "a region yields the wrong types")
+    node.expect(are_alike(first, second), "a region yields the wrong types")
 
 
 def _only_where(b: GraphBuilder, node: Node, condition: Value, run: Branch) -> Sequence[Item]:
@@ -88,7 +81,7 @@ def _branch(
 @imports("scf.if")
 def if_else(b: GraphBuilder, node: Node) -> Results:
     otherwise: Branch = partial(node.run_region, 1) if len(node.op.regions) > 1 else list
-    return _branch(b, node, _condition(node, node.item(0)), partial(node.run_region, 0), otherwise)
+    return _branch(b, node, node.condition(node.item(0)), partial(node.run_region, 0), otherwise)
 
 
 @imports("scf.index_switch")
@@ -104,7 +97,8 @@ def switch(b: GraphBuilder, node: Node) -> Results:
             return node.run_region(first)
         middle = (first + last) // 2
         halves = partial(among, first, middle), partial(among, middle + 1, last)
-        return _branch(b, node, b.apply("le", region, middle), *halves)
+        with node.walker.budget.deeper():
+            return _branch(b, node, b.apply("le", region, middle), *halves)
 
     return among(0, len(cases))
 
@@ -116,7 +110,7 @@ def execute_region(b: GraphBuilder, node: Node) -> Results:
 
 @imports("cf.assert")
 def assertion(b: GraphBuilder, node: Node) -> Results:
-    holds = _condition(node, node.item(0))
+    holds = node.condition(node.item(0))
     if node.walker.elementwise:
         condition = -1 - at_any_point(b, node, b.apply("not", holds))
     else:
@@ -202,7 +196,7 @@ def while_loop(b: GraphBuilder, node: Node) -> Results:
     def step(loop: LoopBuilder, items: list[Item]) -> Sequence[Item]:
         holds, *handed_on = node.run_region(0, items)
         run = partial(node.run_region, 1, handed_on)
-        return _step_where(b, node, loop, _condition(node, holds), items, run)
+        return _step_where(b, node, loop, node.condition(holds), items, run)
 
     last = _loop(b, node, node.operands, step)
     # The loop gives what went into the test that ended it, and the results are what came out.

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Final
 
 from eyas.compiler.frontends.mlir.dialects.func import call
-from eyas.compiler.frontends.mlir.items import Group, Item, flattened, rebuilt
+from eyas.compiler.frontends.mlir.items import Group, Item, are_alike, flattened, rebuilt
 from eyas.compiler.frontends.mlir.node import Node
 from eyas.compiler.frontends.mlir.registry import RULES, Results, imports
 from eyas.compiler.frontends.mlir.stablehlo.counters import COUNTER_TYPES, own_offsets
@@ -67,23 +67,17 @@ def map_elements(b: GraphBuilder, node: Node) -> Results:
     return rebuilt(results, [b.broadcast_to(value, shape) for value in flattened(results)])
 
 
-def _scalar(node: Node, item: Item, dtype: DType) -> Value:
-    if not isinstance(item, Value) or item.dtype is not dtype:
-        raise node.invalid(f"the condition must be a tensor<{dtype}>")
-    return item
-
-
 @imports("stablehlo.if")
 def if_else(b: GraphBuilder, node: Node) -> Results:
     node.region(1)
-    predicate = _scalar(node, node.item(0), DType.BOOL)
+    predicate = node.condition(node.item(0))
     return _switch(b, node, b.convert(b.apply("not", predicate), DType.I32))
 
 
 @imports("stablehlo.case")
 def case(b: GraphBuilder, node: Node) -> Results:
     node.region(0)
-    return _switch(b, node, _scalar(node, node.item(0), DType.I32))
+    return _switch(b, node, node.condition(node.item(0), DType.I32))
 
 
 def _switch(b: GraphBuilder, node: Node, index: Value) -> list[Item]:
@@ -93,9 +87,7 @@ def _switch(b: GraphBuilder, node: Node, index: Value) -> list[Item]:
 
     def run(region: int) -> list[Value]:
         results = node.run_region(region)
-        kinds = [[value.dtype for value in flattened([item])] for item in results]
-        known = [[value.dtype for value in flattened([item])] for item in models]
-        node.expect(not models or kinds == known, "the branches must give the same types")
+        node.expect(are_alike(results, models or results), "the branches must give the same types")
         node.expect(len(results) == len(node.op.results), "a branch must give each result")
         models[:] = results
         return flattened(results)
@@ -158,7 +150,7 @@ def while_loop(b: GraphBuilder, node: Node) -> Results:
     loop = control_flow.LoopBuilder(b, values, walker.fresh)
     if count is None:
         (holds,) = node.run_region(0, state(0, loop.carried))
-        loop.exit_unless(control_flow.truth_of(b, _scalar(node, holds, DType.BOOL), walker.fresh))
+        loop.exit_unless(control_flow.truth_of(b, node.condition(holds), walker.fresh))
     else:
         loop.exit_unless(count - 1 - loop.iteration)
         for symbol in dims.symbols_of(loop.iteration):
