@@ -31,7 +31,7 @@ MAX_FFT_LENGTH: Final = 1 << 26
 MAX_SPARSE_GROWTH_BYTES: Final = 1 << 30
 # Of a symbolic size. One op can square the first, and double the second.
 MAX_SIZE_FACTORS: Final = 1 << 16
-MAX_SIZE_CHARACTERS: Final = 1 << 18
+MAX_SIZE_CHARACTERS: Final = 1 << 22
 
 
 class LimitError(UnsupportedModelError):
