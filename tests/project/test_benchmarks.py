@@ -75,3 +75,11 @@ def test_a_batch_of_sentences_has_padding():
     lengths = sentences(np.random.default_rng(0), 3, 37)["attention_mask"].sum(axis=1)
     assert lengths[0] == 37
     assert (lengths[1:] > 0).all() and (lengths[1:] < 37).all()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_short_soak_gives_right_results(checkout, run):
+    printed = run(
+        sys.executable, "-m", "benchmarks.soak", "--threads=1", "--calls=200", cwd=checkout
+    )
+    assert "| 200 | 0 |" in printed
