@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
+
+from eyas.errors import MissingCompilerError
+
+if _missing := [name for name in ("llvmlite", "onnx") if not importlib.util.find_spec(name)]:
+    raise MissingCompilerError(
+        f"compiling needs {' and '.join(_missing)}, and only the runtime is installed; "
+        "run the same `pip install` of Eyas again, without `--no-deps`"
+    )
 
 if TYPE_CHECKING:
     from eyas.compiler import llvm
