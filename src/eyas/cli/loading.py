@@ -34,7 +34,7 @@ def load_or_compile(
         return eyas.load(path, device, threads)
     from eyas.api import CompileRequest, compile_and_map
 
-    request = CompileRequest(targets=targets if device == "cpu" else (device,))
+    request = CompileRequest(targets=targets if targets or device == "cpu" else (device,))
     with progress(f"compiling {os.path.basename(path)}") as on_step:
         file = compile_and_map(path, request, cache=cache, on_step=on_step)
     return eyas.Module(file, run_options(device, threads))

@@ -57,7 +57,7 @@ target_option = click.option(
     multiple=True,
     metavar="TARGET",
     help="llvm-cpu (this machine, the default), llvm-cpu:x86-64-v3, llvm-cpu:x86-64-v4, "
-    "llvm-cpu:aarch64 or reference. May be repeated.",
+    "llvm-cpu:aarch64, cuda:sm_90 (or another sm_NN) or reference. May be repeated.",
 )
 weights_option = click.option(
     "--weights", type=click.Choice(["int8", "int4"]), help="Quantise the weights."

@@ -21,7 +21,8 @@ from eyas.tools.verify import DEFAULT_TOLERANCE, TARGETS, verify
 @options.threads_option
 @options.cache_option
 @options.random_input_options
-@click.option("--target", default=TARGETS[0], show_default=True, help="The code to check.")
+@options.device_option
+@click.option("--target", help="The code to check: by default, the device's own.")
 @click.option(
     "--tolerance",
     type=click.FloatRange(0),
@@ -39,7 +40,8 @@ def command(
     cache: bool,
     shapes: options.Shapes,
     seed: int,
-    target: str,
+    device: str,
+    target: str | None,
     tolerance: float,
     allow_nan: bool,
     as_json: bool,
@@ -49,7 +51,8 @@ def command(
     Inputs that are not given are random. The exit status is 1 if a dispatch diverges or makes a
     NaN. MODEL may be a module that was compiled for the reference target as well.
     """
-    module = load_or_compile(source, "cpu", threads, cache, targets=(target, "reference"))
+    target = target or (TARGETS[0] if device == "cpu" else device)
+    module = load_or_compile(source, device, threads, cache, targets=(target, "reference"))
     function = choose_function(module, function_name)
     arguments = complete_inputs(function, inputs, shapes, seed)
     result = verify(

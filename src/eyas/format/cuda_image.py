@@ -56,7 +56,8 @@ class Kernel:
 
     @staticmethod
     def read(fields: dict[str, Any]) -> Kernel:
-        return Kernel(**fields | {"launches": [Launch(**launch) for launch in fields["launches"]]})
+        launches = [Launch(**launch) for launch in fields["launches"]]
+        return Kernel(fields["bindings"], fields["bytecode"], launches)
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import ctypes
+import time
 from collections.abc import Callable, Sequence
 from typing import Final, Protocol
+
+import numpy as np
 
 from eyas.errors import ExecutionError
 from eyas.format import cpu_features
 from eyas.format.abi import Call, Dispatch
+from eyas.format.dtypes import Array
+from eyas.format.mapping import ModuleFile
 from eyas.format.module import Variant
 from eyas.runtime.image import LoadedImage
+from eyas.runtime.memory import address_of
 from eyas.runtime.pool import shared_pool
 
 Words = ctypes.Array[ctypes.c_int64]
@@ -18,20 +24,54 @@ Words = ctypes.Array[ctypes.c_int64]
 Entry = Callable[[int], int]
 
 
-class Device(Protocol):
+class Dispatcher(Protocol):
+    """What the interpreter needs."""
+
+    def dispatch(self, call: Words, kernel: int, operands: Sequence[int]) -> int:
+        """Run a kernel on the operands of `Opcode.DISPATCH`. Gives its FAILED_CHECK word.
+
+        `call` holds the site of the kernel's first check, for a device that reports only later.
+        """
+
+    def read(self, address: int, size_bytes: int) -> Array:
+        """Bytes of the device's memory, as earlier dispatches left them. It may be a view."""
+
+
+class Device(Dispatcher, Protocol):
+    def place_constants(self, file: ModuleFile) -> list[int]:
+        """The address of each of the variant's constants, for as long as the device lasts."""
+
     def prepare(self, call: Words) -> None:
         """Fill in the words of a call that are the device's own."""
 
     def entry(self, function: int) -> Entry | None:
         """The native host program of a function, if the variant has one."""
 
-    def dispatch(self, call: Words, kernel: int, operands: Sequence[int]) -> int:
-        """Run a kernel on the operands of `Opcode.DISPATCH`. Gives its FAILED_CHECK word."""
+    def clock_ns(self) -> int:
+        """A clock that runs at least while `dispatch` has a kernel running."""
 
 
-class CpuDevice:
+class _HostDevice:
+    """Its memory is this process's."""
+
     def __init__(self, variant: Variant) -> None:
         self._variant = variant
+
+    def place_constants(self, file: ModuleFile) -> list[int]:
+        start = address_of(np.frombuffer(file.data, np.uint8))
+        return [start + extent.offset_bytes for extent in self._variant.constants]
+
+    def read(self, address: int, size_bytes: int) -> Array:
+        memory = (ctypes.c_char * size_bytes).from_address(address)
+        return np.frombuffer(memoryview(memory), np.uint8)
+
+    def clock_ns(self) -> int:
+        return time.perf_counter_ns()
+
+
+class CpuDevice(_HostDevice):
+    def __init__(self, variant: Variant) -> None:
+        super().__init__(variant)
         self._image = LoadedImage(variant.image)
         self._pool = shared_pool(variant)
         self._kernel_type = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
@@ -51,10 +91,11 @@ class CpuDevice:
         return int(words[Dispatch.FAILED_CHECK])
 
 
-class ReferenceDevice:
+class ReferenceDevice(_HostDevice):
     def __init__(self, variant: Variant) -> None:
         from eyas.compiler.targets.reference import ReferenceKernels  # Only when asked for.
 
+        super().__init__(variant)
         self._kernels = ReferenceKernels(variant.image)
 
     def prepare(self, call: Words) -> None:
@@ -71,8 +112,15 @@ class ReferenceDevice:
         return check + 1
 
 
+def _cuda_device(variant: Variant) -> Device:
+    from eyas.runtime.cuda.device import CudaDevice  # Only when asked for.
+
+    return CudaDevice(variant)
+
+
 DEVICES: Final[dict[str, Callable[[Variant], Device]]] = {
     "cpu": CpuDevice,
+    "cuda": _cuda_device,
     "reference": ReferenceDevice,
 }
 
@@ -85,6 +133,10 @@ def choose_variant(variants: Sequence[Variant], device: str) -> Variant:
     if not candidates:
         targets = ", ".join(variant.target for variant in variants)
         raise ExecutionError(f"the module has no variant for {device!r}, only for {targets}")
+    if device == "cuda":
+        from eyas.runtime.cuda.device import best_variant
+
+        return best_variant(candidates)
     missing = {
         variant.target: cpu_features.missing(variant.architecture, variant.features)
         for variant in candidates

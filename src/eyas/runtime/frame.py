@@ -7,7 +7,7 @@ import functools
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Final
+from typing import Any, Final
 
 from eyas.errors import ArgumentError, OutOfMemoryError
 from eyas.format.abi import POLL_BUFFER, Attention, Call
@@ -22,23 +22,17 @@ Shapes = list[tuple[int, ...]]
 # One huge call should not hold its arena for ever. Beside the work of such a call, faulting the
 # pages in again costs little.
 _MOST_KEPT_BYTES: Final = 256 << 20
-_MISSING: Final = -1  # A capacity that nothing fits, so that the callee asks.
+MISSING: Final = -1  # A capacity that nothing fits, so that the callee asks.
 
 
-class Frame:
-    """Results are allocated when the callee asks for them, unless their shapes can be foreseen."""
+class CallWords:
+    """The words of the entry ABI. A subclass has the memory, on the host or on a device."""
 
     def __init__(
-        self,
-        inputs: Sequence[TensorSpec],
-        outputs: Sequence[TensorSpec],
-        arena_blocks: int,
-        allocate_block: Callable[[int], Array],
+        self, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], arena_blocks: int
     ) -> None:
         self._inputs, self._outputs = inputs, outputs
-        self._allocate_block = allocate_block
         self._first_block = len(inputs) + len(outputs)
-        self._blocks: dict[int, Array] = {}
         self._size_starts = [0, *itertools.accumulate(len(s.shape) for s in (*inputs, *outputs))]
         self.buffers = (ctypes.c_int64 * (2 * (self._first_block + arena_blocks)))()
         self._sizes = (ctypes.c_int64 * self._size_starts[-1])()
@@ -53,25 +47,59 @@ class Frame:
         self.call[Call.BUFFERS] = ctypes.addressof(self.buffers)
         self.call[Call.SIZES] = ctypes.addressof(self._sizes)
         self.call[Call.RESERVE] = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
-        self._release_arena()
+        self._mark_missing(self._first_block, len(self.buffers) // 2)
+        self.results: list[Any] = []
+        self.error: BaseException | None = None
+
+    def _reserve(self, index: int, size_bytes: int) -> int:
+        raise NotImplementedError
+
+    def _mark_missing(self, first: int, stop: int) -> None:
+        for index in range(first, stop):
+            self.buffers[2 * index + 1] = MISSING
+
+    def set_input_shapes(self, shapes: Shapes) -> None:
+        for spec, shape in zip(self._inputs, shapes, strict=True):
+            spec.check_shape(shape)
+        self._sizes[: self._size_starts[len(shapes)]] = [n for shape in shapes for n in shape]
+
+    def shape_of(self, index: int) -> tuple[int, ...]:
+        return tuple(self._sizes[self._size_starts[index] : self._size_starts[index + 1]])
+
+    def check_result_shape(self, position: int, shape: Sequence[int], given: Sequence[int]) -> None:
+        if given != shape:
+            raise ArgumentError(
+                f"the buffer for output {self._outputs[position].name!r} must have shape "
+                f"{shape_text(shape)}, not {shape_text(given)}"
+            )
+
+
+class Frame(CallWords):
+    """Results are allocated when the callee asks for them, unless their shapes can be foreseen."""
+
+    def __init__(
+        self,
+        inputs: Sequence[TensorSpec],
+        outputs: Sequence[TensorSpec],
+        arena_blocks: int,
+        allocate_block: Callable[[int], Array],
+    ) -> None:
+        super().__init__(inputs, outputs, arena_blocks)
+        self._allocate_block = allocate_block
+        self._blocks: dict[int, Array] = {}
         self.input_shapes: Shapes | None = None
         self._result_memories = [ResultMemory(spec.dtype) for spec in outputs]
         self.foreseen_results: list[Callable[[], Array]] | None = None
-        self.results: list[Array | None] = []
-        self.error: BaseException | None = None
 
     def _release_arena(self) -> None:
         self._blocks.clear()
-        for index in range(self._first_block, len(self.buffers) // 2):
-            self.buffers[2 * index + 1] = _MISSING
+        self._mark_missing(self._first_block, len(self.buffers) // 2)
 
     def set_input_shapes(self, shapes: Shapes) -> None:
         self.input_shapes = self.foreseen_results = None
         if sum(block.nbytes for block in self._blocks.values()) > _MOST_KEPT_BYTES:
             self._release_arena()
-        for spec, shape in zip(self._inputs, shapes, strict=True):
-            spec.check_shape(shape)
-        self._sizes[: self._size_starts[len(shapes)]] = [n for shape in shapes for n in shape]
+        super().set_input_shapes(shapes)
         self.input_shapes = shapes
 
     def foresee(self, results: Sequence[Array]) -> None:
@@ -82,8 +110,7 @@ class Frame:
     def ask_for_results(self, supplied: Sequence[Array | None]) -> None:
         """Have the callee ask for each result. It gets the supplied one, or else a new one."""
         self.results = list(supplied)
-        for index in range(len(self._inputs), self._first_block):
-            self.buffers[2 * index + 1] = _MISSING
+        self._mark_missing(len(self._inputs), self._first_block)
 
     def _reserve(self, index: int, size_bytes: int) -> int:
         if index == POLL_BUFFER:  # Coming here has run the handlers of any signals.
@@ -95,7 +122,7 @@ class Frame:
                 memory = self._result(index)
             else:
                 self._blocks.pop(index, None)  # Before its successor is allocated.
-                self.buffers[2 * index + 1] = _MISSING
+                self.buffers[2 * index + 1] = MISSING
                 memory = self._blocks[index] = self._allocate_block(size_bytes)
         except ArgumentError:
             raise
@@ -107,13 +134,9 @@ class Frame:
 
     def _result(self, index: int) -> Array:
         position = index - len(self._inputs)
-        spec, result = self._outputs[position], self.results[position]
-        shape = tuple(self._sizes[self._size_starts[index] : self._size_starts[index + 1]])
+        shape = self.shape_of(index)
+        result: Array | None = self.results[position]
         if result is None:
             result = self.results[position] = self._result_memories[position].maker(shape)()
-        elif result.shape != shape:
-            raise ArgumentError(
-                f"the buffer for output {spec.name!r} must have shape {shape_text(shape)}, "
-                f"not {shape_text(result.shape)}"
-            )
+        self.check_result_shape(position, shape, result.shape)
         return result

@@ -7,7 +7,7 @@ import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Final, cast
+from typing import Any, Final
 
 import numpy as np
 
@@ -23,9 +23,9 @@ from eyas.format.abi import DETAIL_COUNT, Attention, Call, Status
 from eyas.format.dtypes import Array
 from eyas.format.mapping import ModuleFile
 from eyas.runtime.devices import DEVICES, Device, Entry, Words, choose_variant
-from eyas.runtime.frame import Frame
+from eyas.runtime.frame import CallWords, Frame
 from eyas.runtime.interpreter import Interpreter
-from eyas.runtime.memory import DATA_OFFSET, address_of, allocate_pages, pointer_at
+from eyas.runtime.memory import DATA_OFFSET, allocate_pages, pointer_at
 from eyas.runtime.results import Results
 from eyas.runtime.signature import TensorSpec
 from eyas.runtime.state import State
@@ -51,8 +51,8 @@ class LoadedVariant:
     def __init__(self, file: ModuleFile, device_name: str) -> None:
         self.variant = choose_variant(file.program.variants, device_name)
         self.device: Device = DEVICES[self.variant.device](self.variant)
-        start = address_of(np.frombuffer(file.data, np.uint8))
-        addresses = [start + extent.offset_bytes for extent in self.variant.constants]
+        self.own_device = self.device  # A tool may wrap `device`, to observe its dispatches.
+        addresses = self.device.place_constants(file)
         self.constants = (ctypes.c_int64 * len(addresses))(*addresses)
 
 
@@ -159,7 +159,7 @@ class Function:
             if frame.foreseen_results is None or out is not None:
                 frame.foreseen_results = None
                 frame.ask_for_results(self._supplied(out, arguments))
-                results, foreseen = cast(list[Any], frame.results), False
+                results, foreseen = frame.results, False
             else:
                 results, foreseen = [], True
                 for make in frame.foreseen_results:
@@ -191,9 +191,9 @@ class Function:
         loaded.device.prepare(frame.call)
         native = None if options.interpret else loaded.device.entry(self._index)
         entry = native or Interpreter(self._description, loaded.device)
-        return frame, _with_state(entry, frame.call, self._state) if self._state else entry
+        return frame, with_state(entry, frame.call, self._state) if self._state else entry
 
-    def _supplied(self, out: Any, arguments: list[Array]) -> list[Array | None]:
+    def _by_position(self, out: Any) -> list[Any]:
         if out is None:
             return [None] * len(self.outputs)
         if isinstance(out, Mapping):
@@ -203,7 +203,10 @@ class Function:
         supplied = list(out) if isinstance(out, Sequence) else [out]
         if len(supplied) != len(self.outputs):
             raise ArgumentError(f"{len(supplied)} output buffers were given to {self!r}")
-        others = list(arguments)
+        return supplied
+
+    def _supplied(self, out: Any, arguments: list[Array]) -> list[Array | None]:
+        supplied, others = self._by_position(out), list(arguments)
         for spec, buffer in zip(self.outputs, supplied, strict=True):
             if buffer is None:
                 continue
@@ -217,7 +220,7 @@ class Function:
             others.append(buffer)
         return supplied
 
-    def _failure(self, status: int, frame: Frame) -> BaseException:
+    def _failure(self, status: int, frame: CallWords) -> BaseException:
         error, frame.error, frame.results = frame.error, None, []
         if error is not None:
             return error
@@ -232,7 +235,7 @@ class Function:
         return ExecutionError(f"the call ended with status {Status(status).name}")
 
 
-def _with_state(entry: Entry, call: Words, state: State) -> Entry:
+def with_state(entry: Entry, call: Words, state: State) -> Entry:
     call[Call.STATE] = ctypes.addressof(state.addresses)
 
     def run(address: int) -> int:

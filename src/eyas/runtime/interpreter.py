@@ -10,11 +10,11 @@ from eyas.format.abi import WORD_BYTES, Attention, Call, Status
 from eyas.format.bytecode import Instruction, Nested, Opcode, decode, nest
 from eyas.format.module import Function
 from eyas.runtime.callbacks import RESERVE_TYPE
-from eyas.runtime.devices import Device, Words
+from eyas.runtime.devices import Dispatcher, Words
 from eyas.runtime.memory import pointer_at
 
 _EXIT: Final = -1
-_ARITHMETIC: Final[dict[Opcode, Callable[..., int]]] = {
+ARITHMETIC: Final[dict[Opcode, Callable[..., int]]] = {
     Opcode.ADD: lambda a, b: a + b,
     Opcode.MUL: lambda a, b: a * b,
     Opcode.FLOORDIV: lambda a, b: a // b if b else 0,
@@ -29,10 +29,10 @@ _ARITHMETIC: Final[dict[Opcode, Callable[..., int]]] = {
 class Interpreter:
     """Has the signature of a native entry point, and the same effect."""
 
-    def __init__(self, function: Function, device: Device) -> None:
+    def __init__(self, function: Function, device: Dispatcher) -> None:
         self._instructions = nest(decode(function.bytecode))
         self._register_count = function.registers
-        self._device = device
+        self.device = device
 
     def __call__(self, call_address: int) -> int:
         call = (ctypes.c_int64 * Call.WORD_COUNT).from_address(call_address)
@@ -46,7 +46,7 @@ class Interpreter:
             opcode, operands = instruction.opcode, [registers[r] for r in instruction.operands]
             status: int | None = None
             if instruction.result is not None:
-                value = registers[instruction.result] = _compute(call, instruction, operands)
+                value = registers[instruction.result] = self._value(call, instruction, operands)
                 if not -(1 << 63) <= value < 1 << 63:
                     status = Status.SIZE_OVERFLOW
                 elif opcode is Opcode.RESERVE and not value:
@@ -70,6 +70,11 @@ class Interpreter:
                 return status
         return None
 
+    def _value(self, call: Words, step: Instruction, operands: Sequence[int]) -> int:
+        if step.opcode is Opcode.LOAD:
+            return int(self.device.read(operands[0], WORD_BYTES).view("i8")[0])
+        return _compute(call, step, operands)
+
     def _perform(self, call: Words, step: Instruction, operands: Sequence[int]) -> Status | None:
         """Carry out an instruction that has no result. Gives a status if that ends the call."""
         if step.opcode is Opcode.SET_SIZE:
@@ -83,7 +88,8 @@ class Interpreter:
             kernel, first_site = step.immediates
             if call[Call.CANCELLED] == Attention.CANCEL:
                 return Status.CANCELLED
-            if failed := self._device.dispatch(call, kernel, operands):
+            call[Call.SITE] = first_site
+            if failed := self.device.dispatch(call, kernel, operands):
                 call[Call.SITE] = first_site + failed - 1
                 return Status.CHECK_FAILED
         else:
@@ -97,12 +103,10 @@ def _word(address: int, index: int) -> ctypes.c_int64:
 
 def _compute(call: Words, step: Instruction, operands: Sequence[int]) -> int:
     opcode = step.opcode
-    if opcode in _ARITHMETIC:
-        return _ARITHMETIC[opcode](*operands)
+    if opcode in ARITHMETIC:
+        return ARITHMETIC[opcode](*operands)
     if opcode is Opcode.THREADS:
         return int(call[Call.THREADS])
-    if opcode is Opcode.LOAD:
-        return pointer_at(operands[0]).value
     if opcode is Opcode.RESERVE:
         index, size_bytes = operands
         if size_bytes > _word(call[Call.BUFFERS], 2 * index + 1).value:

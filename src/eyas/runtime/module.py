@@ -41,6 +41,16 @@ def run_options(device: str = "cpu", threads: int | None = None) -> RunOptions:
     return RunOptions(device, threads or default_thread_count())
 
 
+def runtime_types(device: str) -> tuple[type[Function], type[State]]:
+    """A device with memory of its own has its own way to make a call and to keep state."""
+    if device != "cuda":
+        return Function, State
+    from eyas.runtime.cuda.function import CudaFunction
+    from eyas.runtime.cuda.state import CudaState
+
+    return CudaFunction, CudaState
+
+
 class _VariantLoader:
     """Loads the code at the first call, so that a module for another machine can be handled."""
 
@@ -64,10 +74,11 @@ class Module:
     ) -> None:
         self.file = file
         self.options = options
-        self.state = State(file)
+        function_type, state_type = runtime_types(options.device)
+        self.state = state_type(file)
         self._loader = loader = loader or _VariantLoader(file, options.device)
         self.functions = {
-            description.name: Function(file, index, options, loader, self.state)
+            description.name: function_type(file, index, options, loader, self.state)
             for index, description in enumerate(file.program.functions)
         }
         only = next(iter(self.functions.values())) if len(self.functions) == 1 else None

@@ -7,7 +7,7 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim, Symbol
@@ -18,8 +18,7 @@ from eyas.format.bytecode import Opcode
 from eyas.format.module import KernelSource, Parameter
 from eyas.runtime.devices import Device, Words
 from eyas.runtime.function import Function, LoadedVariant
-from eyas.runtime.module import Module
-from eyas.runtime.state import State
+from eyas.runtime.module import Module, runtime_types
 
 
 @dataclass(frozen=True)
@@ -58,8 +57,8 @@ class _ObservedDevice:
     def __init__(self, device: Device, dispatches: Sequence[Dispatch], observer: Observer) -> None:
         self._device, self._dispatches, self._observer = device, dispatches, observer
 
-    def prepare(self, call: Words) -> None:
-        self._device.prepare(call)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._device, name)
 
     def entry(self, function: int) -> None:
         return None
@@ -102,4 +101,5 @@ def traced(
     renumbered = dataclasses.replace(program, functions=tuple(functions))
     loaded.device = _ObservedDevice(loaded.device, dispatches, observer)
     file = dataclasses.replace(module.file, program=renumbered)
-    return Function(file, index, module.options, lambda: loaded, State(file))
+    function_type, state_type = runtime_types(module.options.device)
+    return function_type(file, index, module.options, lambda: loaded, state_type(file))

@@ -6,7 +6,6 @@ not add up along the model.
 
 from __future__ import annotations
 
-import ctypes
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
@@ -119,22 +118,25 @@ class _Comparer:
     def __call__(self, device: Device, call: Words, at: Dispatch, operands: Sequence[int]) -> int:
         assert at.source is not None
         first_result = _FIRST_BINDING + len(at.source.arguments)
-        addresses = [self._row_major.get(a, a) for a in operands[_FIRST_BINDING:first_result]]
 
-        def arrays(bindings: Sequence[Parameter], starts: Sequence[int]) -> list[Array]:
-            pairs = zip(bindings, starts, strict=False)
-            return [_array_at(start, b.dtype, at.shape(b, operands)) for b, start in pairs]
+        def array(binding: Parameter, address: int) -> Array:
+            owner = self._reference.device if address in self._row_major else device
+            start, shape = self._row_major.get(address, address), at.shape(binding, operands)
+            return _array_at(owner, start, binding.dtype, shape)
 
-        actual = arrays(at.source.results, operands[first_result:])
-        expected = [result.copy() for result in actual]
-        redirected = [*operands[:_FIRST_BINDING], *addresses, *map(address_of, expected)]
+        def results() -> list[Array]:
+            return [*map(array, at.source.results if at.source else (), operands[first_result:])]
+
+        arguments = [*map(array, at.source.arguments, operands[_FIRST_BINDING:])]
+        expected = [result.copy() for result in results()]
+        redirected = [*operands[:_FIRST_BINDING], *map(address_of, (*arguments, *expected))]
         redirected += operands[len(redirected) :]
         # The reference goes first, since a kernel may overwrite an argument.
         should_fail = self._reference.device.dispatch(call, at.kernel, redirected)
         makes_nan = (
             not (self._allow_nan or should_fail)
             and any(map(_has_nan, expected))
-            and not any(map(_has_nan, arrays(at.source.arguments, addresses)))
+            and not any(map(_has_nan, arguments))
         )
         failed = device.dispatch(call, at.kernel, operands)
         self.launches += 1
@@ -143,7 +145,7 @@ class _Comparer:
             raise _Found("divergence", at, f"only the {which} finds an index out of range")
         if failed:
             return failed
-        for found, wanted in zip(actual, expected, strict=True):
+        for found, wanted in zip(results(), expected, strict=True):
             self._compare(at, found, wanted)
         if makes_nan:
             nans = next(result != result for result in expected if _has_nan(result))
@@ -173,11 +175,11 @@ class _Comparer:
         self.largest_error = max(self.largest_error, float(errors.max(initial=0.0)))
 
 
-def _array_at(address: int, dtype: str, shape: tuple[int, ...]) -> Array:
+def _array_at(device: Device, address: int, dtype: str, shape: tuple[int, ...]) -> Array:
     element = DType.parse(dtype)
     assert element is not None
-    memory = ctypes.c_char * (math.prod(shape) * element.size_bytes)
-    return np.ndarray(shape, element.numpy, memoryview(memory.from_address(address)))
+    memory = device.read(address, math.prod(shape) * element.size_bytes)
+    return np.ndarray(shape, element.numpy, memory)
 
 
 def _has_nan(array: Array) -> bool:

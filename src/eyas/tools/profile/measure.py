@@ -132,9 +132,9 @@ def profile(
     calls: list[list[_Sample]] = []
 
     def observe(device: Device, call: Words, dispatch: Dispatch, operands: Sequence[int]) -> int:
-        start = time.perf_counter_ns()
+        start = device.clock_ns()
         failed = device.dispatch(call, dispatch.kernel, operands)
-        nanoseconds = max(time.perf_counter_ns() - start, 1)
+        nanoseconds = max(device.clock_ns() - start, 1)
         calls[-1].append(_Sample(dispatch, operands, nanoseconds / 1e9))
         return failed
 

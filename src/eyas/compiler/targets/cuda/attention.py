@@ -122,18 +122,14 @@ class _Attention:
         is_wanted, row = own_row < rows, ix.index(b.min(own_row, rows - 1), first.rows)
 
         def read_score(index: Index, lanes: Lanes) -> Val:
-            # A spare team must not read a row that its owner is replacing.
-            ty = self._element.vector(lanes.count if ix.stride(index[-1], lanes) != 0 else 1)
-            return b.choose(
-                ty, is_wanted, lambda: kept(row, index[-1], lanes), lambda: b.const(ty, 0)
-            )
+            return kept(row, index[-1], lanes)
 
         def write_weight(column: Dim, index: Index, lanes: Lanes) -> None:
             keep(row, column, lanes, c.evaluate(second.lhs, index, lanes))
 
         c.sources[first.op.result] = read_score
         program = RowProgram(row_reductions(c.kernel), second.lhs, _TEAM)
-        program.emit(c, batch * first.rows + row, is_wanted, write_weight)
+        program.emit(c, batch * first.rows + row, is_wanted, write_weight, in_place=True)
         c.barrier()
 
         count = lanes_for(first.columns)

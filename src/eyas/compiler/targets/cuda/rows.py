@@ -26,6 +26,8 @@ _LEAST_BLOCK: Final = 128
 # The threads that share a row, by the most columns that they take.
 _TEAMS: Final = {32: 8, 1024: WARP, 8192: 256, dims.MAX_SIZE**2: 1024}
 
+_Write = Callable[[Dim, Index, Lanes], None]
+
 
 class RowProgram:
     """One pass over a row for each reduction, then one for the result, by a team of threads."""
@@ -46,12 +48,11 @@ class RowProgram:
         assert leading is not None, f"{value} is not made of rows"
         return (*unflatten(row, value.shape[:leading]), *unflatten(column, value.shape[leading:]))
 
-    def emit(
-        self, c: Context, row: Dim, is_wanted: Val, write: Callable[[Dim, Index, Lanes], None]
-    ) -> None:
+    def emit(self, c: Context, row: Dim, is_wanted: Val, write: _Write, *, in_place: bool) -> None:
         """`write` is given each column of the result, with its index and lanes.
 
         A team with no row of its own must still take part, on any row, and writes nothing.
+        `in_place` says that writing replaces what the reductions read.
         """
         b, member = c.b, c.thread & (self._team - 1)
         each_vector = self._vectors(c, member * self._count)
@@ -73,6 +74,8 @@ class RowProgram:
 
         for number, op in enumerate(self._reductions):
             c.sources[op.result] = functools.partial(_always, reduce(op, number))
+        if in_place:
+            c.barrier()
         if self._result.tensor.count == self.rows:
             finish(0, SCALAR, member.eq(0))
         else:
@@ -149,6 +152,7 @@ def _stage(kernel: KernelFunction, team: int, conditions: tuple[Dim, ...]) -> St
             c.ix.index(c.b.min(row, count - 1), program.rows),
             row < count,
             lambda _, index, lanes: c.store(c.root, index, lanes),
+            in_place=False,
         )
 
     blocks = dims.ceildiv(program.rows, threads // team)

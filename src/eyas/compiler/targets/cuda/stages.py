@@ -95,7 +95,9 @@ def _emit_entry(unit: Unit, entry: str, kernel: KernelFunction, stage: Stage) ->
         f"ptr noalias readonly {value.text}" if position in constant else str(value)
         for position, value in enumerate(b.parameters)
     )
-    head = f'define ptx_kernel void @{entry}({parameters}) "nvvm.maxntid"="{stage.threads}" #0 {{'
+    # Given only the block's size, the assembler spills to fit a few more blocks.
+    bounds = f'"nvvm.maxntid"="{stage.threads}" "nvvm.minctasm"="1"'
+    head = f"define ptx_kernel void @{entry}({parameters}) {bounds} #0 {{"
     unit.entries[entry] = "\n".join([head, unit.entries[entry].partition("\n")[2]])
 
 

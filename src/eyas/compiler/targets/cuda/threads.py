@@ -152,12 +152,11 @@ class Context(Evaluator):
 
 def split(number: Val, *inner_extents: Arg) -> list[Val]:
     """The digits of `number`, outermost first. There is one more than there are extents."""
-    digits = []
+    b, digits = number.builder, []
     for extent in reversed(inner_extents):
-        size = number.builder.typed(extent, number.ty)
+        size = b.typed(extent, number.ty)
         outer = number if size.constant == 1 else floor_divide(number, size, signed=False)
-        digits.append(
-            number.builder.const(number.ty, 0) if outer is number else number - outer * size
-        )
+        is_power_of_two = int(size.constant or 0).bit_count() == 1
+        digits.append(number & (size - 1) if is_power_of_two else number - outer * size)
         number = outer
     return [number, *reversed(digits)]

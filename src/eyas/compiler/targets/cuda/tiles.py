@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -155,16 +155,17 @@ class TileProduct:
                 *self._fetch_panel(self._rhs, right, left.elements, self._first_column, k, stop),
             ]
 
-        def stash(vectors: Sequence[_Fetched], buffer: Val) -> None:
-            for value, offset, is_own in vectors:
-                with b.when(is_own):
-                    c.write(value, b.offset(c.shared(), offset, vector), buffer)
-            c.barrier()
-
-        current = b.variable(b.const(I64, 0))
-        stash(fetch(start), current.get())
+        fetched = fetch(start)
+        held, current = [b.variable(part.value) for part in fetched], b.variable(b.const(I64, 0))
         with b.loop(start, stop, tile.depth) as first:
-            upcoming, buffer = fetch(first + tile.depth), current.get()
+            buffer = current.get()
+            for variable, (_, offset, is_own) in zip(held, fetched, strict=True):
+                with b.when(is_own):
+                    c.write(variable.get(), b.offset(c.shared(), offset, vector), buffer)
+            # Behind the barrier, the assembler would move these loads halfway through the step.
+            for variable, part in zip(held, fetch(first + tile.depth), strict=True):
+                variable.set(part.value)
+            c.barrier()
             rows = b.offset(c.shared(), buffer + left.offset(self._row, self._k), vector)
             columns = b.offset(c.shared(), buffer + right.offset(self._column, self._k), vector)
             self._step(
@@ -172,7 +173,7 @@ class TileProduct:
                 lambda j, k: c.read(vector, columns, left.elements + right.offset(j, k)),
             )
             current.set(size - buffer)
-            stash(upcoming, size - buffer)
+        c.barrier()
 
     def _fetch_panel(
         self, operand: Operand, panel: _Panel, base: int, position: Val, k: Val, stop: Val

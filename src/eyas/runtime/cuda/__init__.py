@@ -1,0 +1,1 @@
+"""The CUDA device. It is imported only when it is asked for."""
