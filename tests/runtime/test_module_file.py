@@ -93,3 +93,18 @@ def test_a_file_of_format_1_still_runs():
     np.testing.assert_array_equal(picked, expected[[1, -1]])
     with pytest.raises(eyas.CheckError, match=r"\(Gather\): index 60000 is out of range"):
         model(x=x, steps=0, rows=[60_000])
+
+
+@pytest.mark.parametrize("extra_bytes", [-4096, 12345])
+def test_every_piece_of_a_large_file_is_checked(tmp_path, extra_bytes):
+    table = np.random.default_rng(0).integers(0, 256, (32 << 20) + extra_bytes, np.uint8)
+    module = build(lambda b, i: b.gather(b.constant(table), [i]), TensorType((1,), DType.I64))
+    data, path = bytearray(module_bytes(module)), tmp_path / "large.eyas"
+    path.write_bytes(data)
+    for source in path, data:
+        assert eyas.load(source)([9 << 20]) == table[9 << 20]
+    for offset in (8 << 20) - 1, 8 << 20, 20 << 20, 32 << 20:
+        data[offset] ^= 1
+        with pytest.raises(eyas.InvalidModuleError, match="checksum"):
+            eyas.load(data)
+        data[offset] ^= 1

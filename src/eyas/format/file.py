@@ -12,6 +12,7 @@ import xxhash
 from eyas.errors import InvalidModuleError
 from eyas.format import tables
 from eyas.format.abi import ABI_VERSION, ALIGNMENT_BYTES
+from eyas.format.checksum import BodyHash, body_digest
 from eyas.format.dtypes import Array, as_bytes
 from eyas.format.module import Extent, Program
 
@@ -33,7 +34,7 @@ class ModuleWriter:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._position = file.write(bytes(_HEADER_BYTES))
-        self._body_hash = xxhash.xxh3_128()
+        self._body_hash = BodyHash(_HEADER_BYTES)
         self._write(bytes(_WEIGHTS_OFFSET - _HEADER_BYTES))
 
     def _write(self, data: bytes | memoryview) -> None:
@@ -58,11 +59,11 @@ class ModuleWriter:
         self._file.flush()
 
 
-def _checksum(fields: bytes, body_digest: bytes) -> bytes:
-    return xxhash.xxh3_128_digest(fields + body_digest)
+def _checksum(fields: bytes, digest: bytes) -> bytes:
+    return xxhash.xxh3_128_digest(fields + digest)
 
 
-def read_program(data: mmap.mmap, name: str) -> Program:
+def read_program(data: mmap.mmap, name: str, *, is_file: bool) -> Program:
     """Check every byte of a module, and then read its description. `name` is for messages."""
     check_magic(data[:_HEADER_BYTES], name)
     fields = data[: _FIELDS.size]
@@ -75,9 +76,12 @@ def read_program(data: mmap.mmap, name: str) -> Program:
     if len(data) != size_bytes:
         cause = "is cut short" if len(data) < size_bytes else "is damaged"
         raise InvalidModuleError(f"{name} {cause}: it has {len(data)} of {size_bytes} bytes")
-    with memoryview(data) as view, view[_HEADER_BYTES:] as body:
-        body_digest = xxhash.xxh3_128_digest(body)
-    if data[_FIELDS.size : _HEADER_BYTES] != _checksum(fields, body_digest):
+    if version == 1:  # It is one piece.
+        with memoryview(data) as view, view[_HEADER_BYTES:] as body:
+            digest = xxhash.xxh3_128_digest(body)
+    else:
+        digest = body_digest(data, _HEADER_BYTES, is_file=is_file)
+    if data[_FIELDS.size : _HEADER_BYTES] != _checksum(fields, digest):
         raise InvalidModuleError(f"{name} is damaged: its checksum does not match")
     program = tables.unpack(data[program_offset:])
     if program.abi_version != ABI_VERSION:

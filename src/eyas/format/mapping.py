@@ -42,7 +42,7 @@ class ModuleFile:
         file.seek(0)
         check_magic(file.read(64), name)
         data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return ModuleFile(data, read_program(data, name))
+        return ModuleFile(data, read_program(data, name, is_file=True))
 
     @staticmethod
     def _copy_of(source: ReadableBuffer, name: str) -> ModuleFile:
@@ -56,7 +56,7 @@ class ModuleFile:
         check_magic(bytes(view[:64]), name)
         data = mmap.mmap(-1, len(view), flags=mmap.MAP_PRIVATE)
         data.write(view)
-        return ModuleFile(data, read_program(data, name))
+        return ModuleFile(data, read_program(data, name, is_file=False))
 
     def constant(self, extent: Extent) -> Array:
         return np.frombuffer(self.data, np.uint8, extent.size_bytes, extent.offset_bytes)
