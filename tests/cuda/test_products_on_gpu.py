@@ -7,6 +7,7 @@ from support.programs import build
 
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.composites.normalization import softmax
+from eyas.compiler.graph.ops.quantized import words_of
 from eyas.compiler.ir.dims import symbol
 from eyas.format.dtypes import DType
 
@@ -132,3 +133,14 @@ def test_attention_of_a_fixed_length(gpu, length):
     module = build(attend, tensor(2, 19, 32), keys, keys, tensor(19, length))
     assert_gpu_agrees(gpu, module, attention_inputs(2, 19, length, 32))
     assert_launched(gpu, "attend")
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_quantised_weights_are_widened_as_they_are_read(gpu, bits):
+    words = words_of(sample(96, 44, dtype=DType.I8) >> (8 - bits), bits)
+
+    def multiply(b, x):
+        stored = [b.constant(words), b.constant(sample(3, 44, dtype=DType.F16))]
+        return b.contract(x, b.emit(ops.Dequantize, stored))
+
+    assert_gpu_agrees(gpu, build(multiply, tensor(M, 96)), [sample(1, 96)], [sample(9, 96)])

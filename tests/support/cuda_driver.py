@@ -126,6 +126,7 @@ class MockDriver:
                 while queue:
                     queue.popleft()()
             finally:
+                queue.clear()  # A fault ends the work behind it.
                 self._thread.is_draining = False
 
     @driver_function
