@@ -1,5 +1,6 @@
 """The C API, from the C programs beside this file."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from eyas.compiler.ir.core import Block, Builder
 from eyas.compiler.ir.dims import symbol
 from eyas.compiler.ir.location import NamedLocation
 from eyas.compiler.ir.types import TensorType
-from eyas.compiler.library import emit_shared
+from eyas.compiler.library import emit_object, emit_shared
 from eyas.format.cpu_count import default_thread_count
 from eyas.format.dtypes import DType
 
@@ -127,3 +128,49 @@ def test_a_failed_check_has_the_message_that_python_gives(model, program):
 def test_unloading_ends_the_threads_and_unmaps_the_library(program, tmp_path):
     unloading = build_program(tmp_path, HERE / "unloading.c", "-I", program.parent, "-ldl")
     execute(unloading, program.with_name("libmodel.so"))
+
+
+# A machine with 24 CPUs, whose cgroup files are the program's arguments: a name, then its text.
+PRETEND = """
+#define _GNU_SOURCE
+#include <stdio.h>
+#include <string.h>
+#include "libmodel.h"
+
+static char **files;
+
+int __wrap_sched_getaffinity(int process, size_t size_bytes, void *mask) {
+  memset((char *)mask + size_bytes - 3, 0xFF, 3);
+  return process;
+}
+
+FILE *__wrap_fopen(const char *path, const char *mode) {
+  for (char **file = files; *file; file += 2)
+    if (!strcmp(path, file[0])) return fmemopen(file[1], strlen(file[1]), mode);
+  return NULL;
+}
+
+int main(int argc, char **argv) {
+  model_context *context;
+  files = argv + 1;
+  if (!argc || model_context_create(&context, 0)) return 1;
+  return printf("%d", model_thread_count(context)) < 0;
+}
+"""
+
+
+def test_the_default_thread_count_stays_within_the_quota(model, tmp_path):
+    emit_object(model, tmp_path / "libmodel.o")
+    (tmp_path / "pretend.c").write_text(PRETEND)
+    wrap = "-Wl,--wrap=fopen,--wrap=sched_getaffinity"
+    program = build_program(tmp_path, "pretend.c", "libmodel.o", wrap)
+    for files, expected in (
+        ({}, 24),
+        ({"cpu.max": "max 100000\n"}, 24),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "9000000 100000\n"}, 24),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 24),
+        ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "50000\n"}, 4),
+    ):
+        pairs = ((f"/sys/fs/cgroup/{name}", text) for name, text in files.items())
+        assert int(execute(program, *itertools.chain(*pairs)).stdout) == expected

@@ -102,7 +102,8 @@ class Tables:
 
 
 def _printf_format(site: Site) -> tuple[str, list[int]]:
-    text, details = f"{site.location}: ".replace("%", "%%") if site.location else "", []
+    text = f"{site.location}: ".replace("%", "%%") if site.location else ""
+    details: list[int] = []
     for literal, field, _, _ in string.Formatter().parse(site.message):
         text += literal.replace("%", "%%")
         if field is not None:
