@@ -139,6 +139,27 @@ def test_integer_products_are_exact_at_the_extremes(target, constant, k):
     assert_all_agree(module, *([x, weights] for x in inputs), target=target)
 
 
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", [DType.U8, DType.I8])
+@pytest.mark.parametrize(("limit", "lhs"), [(64, DType.U8), (65, DType.I16)])
+def test_seven_bit_weights_take_bytes_and_stay_exact(target, dtype, limit, lhs):
+    weights = numbers.integers(-limit, limit, (3, 3, 7, 35), np.int8, endpoint=True)
+    weights[..., 0], weights[..., 1] = limit, -limit
+    window = ops.Window((3, 3), (1, 2), (1, 1), (1, 0), (1, 2))
+
+    def multiply(b, x, zero_point):
+        wide, w = b.convert(x, DType.I32), b.convert(b.constant(weights), DType.I32)
+        matrix = b.convert(b.constant(weights[0, 0]), DType.I32)
+        product = b.contract(b.sub(wide, b.convert(zero_point, DType.I32)), matrix)
+        return product, b.convolve(b.sub(wide, 5), w, window)
+
+    module = build(multiply, tensor(1, M, N, 7, dtype=dtype), tensor(dtype=dtype))
+    assert products_in(module) == [(lhs, DType.I8, DType.I32)] * 2
+    extreme = np.full((1, 3, 4, 7), dtype.integer_range[1], dtype.numpy)
+    inputs = extreme, sample(1, 9, 12, 7, dtype=dtype)
+    assert_all_agree(module, *([x, sample(dtype=dtype)] for x in inputs), target=target)
+
+
 @pytest.mark.parametrize("channels", [3, 70])
 def test_dequantised_convolution_runs_on_integers(channels):
     weights, scales = sample(3, 3, channels, 50, dtype=DType.I8), np.abs(sample(50))

@@ -7,6 +7,7 @@ from support.onnx_models import one_node_model, run_onnxruntime
 from support.onnx_node_cases import run_on_backend
 from support.programs import assert_close
 
+import eyas
 from eyas.compiler.graph.composites.gguf_blocks import FORMATS
 
 rng = np.random.default_rng(0)
@@ -41,3 +42,28 @@ def test_packed_blocks_decode_as_the_standard_says(name):
     with np.errstate(all="ignore"):  # Random bytes make infinite scales too.
         (expected,) = ReferenceEvaluator(model).run(None, inputs)
     np.testing.assert_allclose(run_on_backend(model, inputs)[0], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("has_zero_points", [False, True])
+@pytest.mark.parametrize("op_type", ["MatMulNBits", "DequantizeLinear"])
+def test_weights_in_blocks_stay_narrow(op_type, has_zero_points):
+    depth, width, block = 256, 144, 32
+    scales = rng.normal(size=(width, depth // block)).astype(np.float32)
+    if op_type == "MatMulNBits":
+        packed = rng.integers(0, 256, (width, depth // block, block // 2), np.uint8)
+        zero_points = rng.integers(0, 256, (width, depth // block // 2), np.uint8)
+        inputs = [rng.normal(size=(1, depth)).astype(np.float32), packed, scales, zero_points]
+        attributes = {"K": depth, "N": width, "domain": "com.microsoft"}
+    else:
+        zero_points = rng.integers(-9, 9, scales.T.shape, np.int8)
+        inputs = [rng.integers(-99, 99, (depth, width), np.int8), scales.T, zero_points]
+        attributes = {"axis": 0}
+    inputs = inputs if has_zero_points else inputs[:-1]
+    stored = range(op_type == "MatMulNBits", len(inputs))
+    model, arrays = one_node_model(
+        op_type, inputs, opset=21, stored=stored, block_size=block, **attributes
+    )
+    compiled = eyas.compile(model)
+    assert_close(compiled(**arrays), run_onnxruntime(model, arrays)[0])
+    stored_bytes = sum(extent.size_bytes for extent in compiled.program.variants[0].constants)
+    assert stored_bytes < 1.2 * depth * width

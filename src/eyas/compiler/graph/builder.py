@@ -296,7 +296,7 @@ class GraphBuilder(Builder):
 
     def convolve_like(self, op: ops.Convolve, x: Value, filter: Value, window: ops.Window) -> Value:
         """A convolution that stands for `op`, and has its type."""
-        attributes: dict[str, Any] = _movement(window) | {"groups": op.groups}
+        attributes: dict[str, Any] = op.attributes | _movement(window)
         return self.reshape(
             self.emit(ops.Convolve, [x, filter], op.result.tensor, **attributes), op.result.shape
         )

@@ -104,18 +104,29 @@ def _hides_work(op: ops.GraphOp) -> bool:
 
 def evaluate_constant(value: Value, depth: int = 8) -> Array | None:
     """As `constant_of`, but also through a few elementwise ops and views not yet folded."""
-    op = value.producer
-    if (known := constant_of(value)) is not None or depth == 0:
-        return known
-    if not isinstance(op, ops.Elementwise | ops.Convert | ops.View) or op.symbols():
-        return None
-    operands = [evaluate_constant(operand, depth - 1) for operand in op.operands]
-    arrays = [operand for operand in operands if operand is not None]
-    if len(arrays) < len(operands):
-        return None
-    # Broadcasts are not expanded, so a small model cannot fill the memory.
-    is_stored = max(Dense(array).compact.size for array in arrays) == arrays[0].size
-    return op.evaluate(_static, *arrays) if is_stored or isinstance(op, ops.Broadcast) else None
+    most_stored = 0
+
+    def evaluate(value: Value, depth: int) -> Array | None:
+        nonlocal most_stored
+        op = value.producer
+        if (known := constant_of(value)) is not None:
+            most_stored = max(most_stored, Dense(known).compact.size)
+            return known
+        if (
+            not depth
+            or not isinstance(op, ops.Elementwise | ops.Convert | ops.View)
+            or op.symbols()
+        ):
+            return None
+        operands = [evaluate(operand, depth - 1) for operand in op.operands]
+        arrays = [operand for operand in operands if operand is not None]
+        if len(arrays) < len(operands) or not _is_addressable(value):
+            return None
+        # A small model must not fill the memory. Unpacking a byte's bits is all the growth allowed.
+        fits = isinstance(op, ops.Broadcast) or arrays[0].size <= 8 * most_stored
+        return op.evaluate(_static, *arrays) if fits else None
+
+    return evaluate(value, depth)
 
 
 def fold_to_sizes(op: ops.GraphOp) -> Array | None:

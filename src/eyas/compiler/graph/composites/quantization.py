@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from eyas.compiler.graph import folding
+import numpy as np
+
+from eyas.compiler.graph import folding, ops
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.graph.composites.precision import widened
+from eyas.compiler.graph.ops.quantized import GROUP_MULTIPLE, words_of
 from eyas.compiler.ir.core import Value
 from eyas.format.dtypes import DType
 
@@ -30,6 +33,29 @@ def centered(b: GraphBuilder, x: Value, zero_point: Value | None, dtype: DType) 
 def dequantize(b: GraphBuilder, x: Quantized) -> Value:
     """The result is f32."""
     return b.mul(centered(b, x.integers, x.zero_point, DType.F32), b.convert(x.scale, DType.F32))
+
+
+def grouped_weights(b: GraphBuilder, x: Quantized) -> Value | None:
+    """Constants of the shape [groups, rows of a group, columns] as a matrix that stays narrow.
+
+    None if they are not such, and must be dequantised.
+    """
+    parts = x.integers, x.zero_point or b.constant(0, x.integers.dtype)
+    if not all(part.dtype.is_integer and part.dtype.bits <= 8 for part in parts):
+        return None
+    integers, zero_point, scales = (folding.evaluate_constant(v, 12) for v in (*parts, x.scale))
+    if integers is None or zero_point is None or scales is None or not integers.size:
+        return None
+    if integers.shape[1] % GROUP_MULTIPLE or x.scale.dtype.computed_as is not DType.F32:
+        return None
+    matrix = (integers.astype(np.int16) - zero_point.astype(np.int16)).reshape(
+        -1, integers.shape[2]
+    )
+    reach = max(-1 - matrix.min(), matrix.max())
+    if reach > 127:
+        return None
+    words = b.constant(words_of(matrix, 4 if reach < 8 else 8))
+    return b.emit(ops.Dequantize, [words, b.constant(scales[:, 0])])
 
 
 def to_integers(b: GraphBuilder, steps: Value, zero_point: Value | None, dtype: DType) -> Value:

@@ -24,10 +24,20 @@ _MIXED_TYPES: Final = {
     (DType.F32, DType.F32): (DType.F16, DType.BF16, DType.I8),
     (DType.I32, DType.I16): (DType.I16, DType.I8),
 }
+# A product with the attribute `small_weights` takes u8 by i8, and promises that no weight is
+# further from 0 than this. Two such terms then add up exactly in 16 bits.
+SMALL_WEIGHT: Final = 64
+
+
+def interleave_of(lhs: DType) -> int:
+    """How many elements make one step of the depth: narrow integers fill 32 bits."""
+    return {DType.I16: 2, DType.U8: 4}.get(lhs, 1)
 
 
 def _common_dtype(op: Op) -> DType:
     left, right = (operand.dtype for operand in op.operands)
+    if op.attributes.get("small_weights") is True and (left, right) == (DType.U8, DType.I8):
+        return DType.I32
     if right in _MIXED_TYPES.get((op.result.dtype, left), ()):
         return op.result.dtype
     op.expect(left is right and left.kind in NUMBERS, f"cannot multiply {left} by {right}")

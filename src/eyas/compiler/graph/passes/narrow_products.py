@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Final
 
+import numpy as np
+
 from eyas.compiler.graph import folding, ops
 from eyas.compiler.graph.builder import GraphBuilder, replaced
-from eyas.compiler.graph.ops.contractions import is_product
+from eyas.compiler.graph.ops.contractions import SMALL_WEIGHT, is_product
 from eyas.compiler.graph.ops.views import resolve_views
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.attributes import Dense
@@ -127,13 +129,56 @@ def multiply_integers(b: GraphBuilder, op: ops.GraphOp) -> Value | None:
     weights = _as_bytes(b, rhs.integers)
     if lhs is not None and None not in lhs_factors:
         factors += lhs_factors
-        result = b.convert(_product(b, op, lhs.integers, weights or rhs.integers, DType.I32), dtype)
+        total = weights and _product_of_bytes(b, op, lhs.integers, weights)
+        total = total or _product(b, op, lhs.integers, weights or rhs.integers, DType.I32)
+        result = b.convert(total, dtype)
     elif weights is not None and dtype is DType.F32:
         result = _product(b, op, op.operands[0], weights, dtype)
     else:
         return None
     scales = [factor for factor in factors if factor is not None]
     return b.mul(result, b.mul(*scales) if len(scales) == 2 else scales[0]) if scales else result
+
+
+def _less_zero_point(b: GraphBuilder, integers: Value) -> tuple[Value, Value] | None:
+    """What `_small_integers` gave, as u8 less one i32."""
+    op = integers.producer
+    if integers.dtype is DType.U8:
+        return integers, b.constant(0, DType.I32)
+    if integers.dtype is DType.I8:
+        return b.apply("xor", b.bitcast(integers, DType.U8), 128), b.constant(128, DType.I32)
+    if isinstance(op, ops.Convert) and integers.dtype is DType.I16:
+        return _less_zero_point(b, op.source)
+    if isinstance(op, ops.View) and (inner := _less_zero_point(b, op.source)):
+        return _through(b, op, inner[0]), inner[1]
+    if isinstance(op, ops.ELEMENTWISE_CLASSES["sub"]):
+        inner = _less_zero_point(b, op.inputs[0])
+        zero_point = _factor(b, op.inputs[1], per_column=False)
+        return (
+            inner and zero_point and (inner[0], b.add(inner[1], b.convert(zero_point, DType.I32)))
+        )
+    return None
+
+
+def _product_of_bytes(b: GraphBuilder, op: ops.GraphOp, lhs: Value, weights: Value) -> Value | None:
+    """Quantisers often keep weights to 7 bits, which lets kernels take four bytes in a step."""
+    array = folding.constant_of(weights)
+    assert array is not None
+    is_batched = isinstance(op, ops.Contract) and array.ndim > 2
+    if is_batched or array.min() < -SMALL_WEIGHT or array.max() > SMALL_WEIGHT:
+        return None
+    if (parts := _less_zero_point(b, lhs)) is None:
+        return None
+    (x, zero_point), attributes = parts, {**op.attributes, "small_weights": True}
+    if isinstance(op, ops.Convolve) and {*op.low, *op.high} - {0}:
+        # The padding is the zero point, so that must be known to be a byte.
+        if folding.splat_of(zero_point) not in range(256):
+            return None
+        x = b.pad(x, (0, *op.low, 0), (0, *op.high, 0), b.convert(zero_point, DType.U8))
+        attributes |= dict.fromkeys(("low", "high"), (0,) * len(op.low))
+    total = b.emit(type(op), [x, weights], TensorType((), DType.I32), **attributes)
+    sums = array.sum(tuple(range(array.ndim - 1)), np.int32)
+    return b.sub(b.reshape(total, op.result.shape), b.mul(zero_point, b.constant(sums)))
 
 
 def _as_bytes(b: GraphBuilder, integers: Value) -> Value | None:

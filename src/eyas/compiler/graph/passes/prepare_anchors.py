@@ -7,6 +7,7 @@ from typing import Final
 
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.builder import GraphBuilder, replaced
+from eyas.compiler.graph.ops.contractions import interleave_of, is_product
 from eyas.compiler.graph.ops.quantized import is_weights
 from eyas.compiler.graph.ops.views import resolve_views
 from eyas.compiler.graph.scalar_ops import identity
@@ -84,20 +85,19 @@ def _borders_softmax(op: ops.Contract) -> bool:
 
 
 @_rules.on(ops.GraphOp)
-def pad_depth_to_pairs(b: GraphBuilder, op: ops.GraphOp) -> Value | None:
-    """Kernels multiply i16 operands two at a time."""
-    if not isinstance(op, ops.Contract | ops.Convolve) or op.operands[0].dtype is not DType.I16:
+def pad_depth_to_whole_steps(b: GraphBuilder, op: ops.GraphOp) -> Value | None:
+    """Kernels multiply narrow integers several at a time."""
+    if not is_product(op) or (step := interleave_of(op.operands[0].dtype)) == 1:
         return None
     lhs, rhs = op.operands
     depth, groups = rhs.shape[-2], op.groups if isinstance(op, ops.Convolve) else 1
-    if (extra := depth % 2) == 0:
+    if (extra := dims.round_up(depth, step) - depth) == 0:
         return None
     grouped = b.reshape(lhs, (*lhs.shape[:-1], groups, depth))
     grouped = b.pad(grouped, (0,) * grouped.rank, replaced((0,) * grouped.rank, -1, extra))
-    even = dims.round_up(depth, 2)
-    lhs = b.reshape(grouped, (*lhs.shape[:-1], groups * even))
+    lhs = b.reshape(grouped, (*lhs.shape[:-1], groups * (depth + extra)))
     rhs = b.pad(rhs, (0,) * rhs.rank, replaced((0,) * rhs.rank, -2, extra))
-    rhs = b.reshape(rhs, replaced(rhs.shape, -2, even))
+    rhs = b.reshape(rhs, replaced(rhs.shape, -2, depth + extra))
     return b.emit(type(op), [lhs, rhs], op.result.tensor, **op.attributes)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from eyas.compiler.flow.structure import has_contiguous_rows
 from eyas.compiler.graph import ops
+from eyas.compiler.graph.ops.contractions import interleave_of
 from eyas.compiler.graph.ops.views import resolve_views
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Op, Value
@@ -13,12 +14,6 @@ from eyas.compiler.ir.dims import Dim, Shape, Symbol
 from eyas.compiler.ir.indices import Index, flatten, index_over, unflatten
 from eyas.compiler.targets.kernel.evaluator import inside_tests
 from eyas.errors import CompileError
-from eyas.format.dtypes import DType
-
-
-def interleave_of(lhs: DType) -> int:
-    """How many elements make one step of the depth: i16 are multiplied in pairs."""
-    return 2 if lhs is DType.I16 else 1
 
 
 @dataclass(frozen=True)

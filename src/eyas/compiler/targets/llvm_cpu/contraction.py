@@ -26,6 +26,7 @@ from eyas.compiler.targets.llvm_cpu.panels import TiledProduct
 from eyas.compiler.targets.llvm_cpu.tiles import Panel, choose_tile
 from eyas.compiler.targets.llvm_cpu.weights import depth_block, is_packable
 from eyas.format.abi import WORD_BYTES
+from eyas.format.dtypes import DType
 
 # Enough workgroups that a thread which finishes early finds some to steal.
 _WORKGROUPS_PER_THREAD: Final = 8
@@ -46,7 +47,8 @@ class Contraction(Schedule):
         self._product = product = product_of(anchor)
         product.expect_contiguous_rows()
         self._is_packed = is_packable(kernel, product.rhs)
-        stored = product.rhs.dtype if self._is_packed else product.lhs.dtype
+        keeps_type = self._is_packed or product.lhs.dtype is DType.U8
+        stored = product.rhs.dtype if keeps_type else product.lhs.dtype
         self._tile = tile = choose_tile(cpu, product.lhs.dtype, stored, product.columns)
         self._depth_block = depth_block(product.taps, product.depth, math.lcm(16, depth_multiple))
         self._is_blocked = not dims.known_at_most(product.depth, self._depth_block)

@@ -16,10 +16,11 @@ INTERLEAVE: Final = 4
 _X86_V2: Final = ("sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt")
 _X86_V3: Final = (*_X86_V2, "avx", "avx2", "fma", "f16c")
 _X86_V4: Final = (*_X86_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
+# For pairs of i16, and of u8 by i8.
 _X86_PAIR_PRODUCTS: Final = {
-    128: "llvm.x86.sse2.pmadd.wd",
-    256: "llvm.x86.avx2.pmadd.wd",
-    512: "llvm.x86.avx512.pmaddw.d.512",
+    128: ("llvm.x86.sse2.pmadd.wd", "llvm.x86.ssse3.pmadd.ub.sw.128"),
+    256: ("llvm.x86.avx2.pmadd.wd", "llvm.x86.avx2.pmadd.ub.sw"),
+    512: ("llvm.x86.avx512.pmaddw.d.512", "llvm.x86.avx512.pmaddubs.w.512"),
 }
 
 
@@ -34,6 +35,8 @@ class CpuDescription(Machine):
     l2_bytes: int = 512 << 10
     # The intrinsic that multiplies i16 lanes and adds neighbours into i32 lanes, if there is one.
     pair_product: str | None = None
+    # The same for u8 by i8 into i16. It may saturate.
+    byte_pair_product: str | None = None
     # The CPU that LLVM schedules for.
     tune: str = "generic"
 
@@ -55,7 +58,8 @@ def _x86(name: str, features: tuple[str, ...], bits: int, registers: int) -> Cpu
         features=features,
         vector_bits=bits,
         vector_registers=registers,
-        pair_product=_X86_PAIR_PRODUCTS[bits],
+        pair_product=_X86_PAIR_PRODUCTS[bits][0],
+        byte_pair_product=_X86_PAIR_PRODUCTS[bits][1] if "ssse3" in features else None,
         has_fma="fma" in features,
         has_rounding="sse4.1" in features,
         has_half_conversion="f16c" in features,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final
@@ -78,8 +79,11 @@ class TiledProduct:
                 parts.append(b.splat(part, lanes.count))
             if len(parts) == 1:
                 return parts[0]
-            low, high = (b.resize(part, vector.element, signed=False) for part in parts)
-            return low | high << 16
+            fields = (
+                b.resize(p, vector.element, signed=False) << i * p.ty.bits
+                for i, p in enumerate(parts)
+            )
+            return functools.reduce(Val.__or__, fields)
 
         def copy_vector(column: Dim, lanes: Lanes) -> None:
             # Each row is another stream, which no hardware prefetcher follows.

@@ -10,13 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
 
+from eyas.compiler.graph.ops.contractions import interleave_of
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.targets.kernel.builder import KernelBuilder
 from eyas.compiler.targets.kernel.indexing import ceil_divide
-from eyas.compiler.targets.kernel.products import interleave_of
 from eyas.compiler.targets.kernel.scalars import Scalars, storage_type
-from eyas.compiler.targets.kernel.values import I32, I64, PTR, Ty, Val
+from eyas.compiler.targets.kernel.values import I16, I32, I64, PTR, Ty, Val
 from eyas.compiler.targets.llvm_cpu.description import LINE_BYTES, CpuDescription
 from eyas.format.dtypes import DType
 
@@ -60,27 +60,39 @@ class Tile:
         stored = storage_type(self.rhs).vector(self.vector.lanes * interleave_of(self.lhs))
         scalars = Scalars(b, self.cpu)
         narrow = scalars.from_storage(b.load(stored, address), self.rhs)
-        return scalars.convert(narrow, self.rhs, self.lhs)
+        return narrow if self.lhs is DType.U8 else scalars.convert(narrow, self.rhs, self.lhs)
 
     def multiply_add(self, step: Val, rhs: Val, total: Val) -> Val:
         b, lanes = total.builder, self.vector.lanes
         if interleave_of(self.lhs) == 1:
             return b.fma(step, rhs, total)
-        pairs = b.bitcast(b.splat(step, lanes), rhs.ty)
+        parts = b.bitcast(b.splat(step, lanes), rhs.ty)
+        if self.lhs is DType.U8:
+            parts = self._byte_pairs(parts, rhs)
+            rhs = b.const(parts.ty, 1)
         if self.cpu.pair_product:
-            return total + b.target_intrinsic(self.cpu.pair_product, self.vector, pairs, rhs)
-        products = b.resize(pairs, I32) * b.resize(rhs, I32)
+            return total + b.target_intrinsic(self.cpu.pair_product, self.vector, parts, rhs)
+        products = b.resize(parts, I32) * b.resize(rhs, I32)
         even, odd = (b.shuffle(products, products, range(i, 2 * lanes, 2)) for i in (0, 1))
         return total + (even + odd)
+
+    def _byte_pairs(self, unsigned: Val, signed: Val) -> Val:
+        b, pairs = unsigned.builder, I16.vector(unsigned.lanes // 2)
+        if self.cpu.byte_pair_product:
+            return b.target_intrinsic(self.cpu.byte_pair_product, pairs, unsigned, signed)
+        x, w = b.bitcast(unsigned, pairs), b.bitcast(signed, pairs)
+        return (x & 0xFF) * (w << 8 >> 8) + b.binary("lshr", x, 8) * (w >> 8)
 
 
 def choose_tile(cpu: CpuDescription, lhs: DType, rhs: DType, columns: Dim) -> Tile:
     """The tallest tile that fills the registers, unless a wider one suits the columns better."""
-    element = I32 if lhs is DType.I16 else storage_type(lhs)
+    element = I32 if interleave_of(lhs) > 1 else storage_type(lhs)
     vector = element.vector(cpu.vector_bits // element.bits)
     # Less one register for each vector of the rhs, and one for the broadcast.
     free = cpu.vector_registers - 1
     usual = free // (_MAX_ROWS + 1)
+    # Bytes take two steps, with a register for each and one for a constant.
+    free -= 3 * (lhs is DType.U8)
     tiles = [
         Tile(cpu, min(free // v - 1, _MAX_ROWS), v, vector, lhs, rhs) for v in (usual, usual + 1)
     ]

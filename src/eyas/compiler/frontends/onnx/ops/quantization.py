@@ -56,8 +56,20 @@ def quantize(b: GraphBuilder, node: Node) -> Value:
 def dequantize(b: GraphBuilder, node: Node) -> Value:
     x, scale = node.input(0), _parameter(b, node, 1)
     zero_point = _parameter(b, node, 2) if node.has_input(2) else None
-    y = quantization.dequantize(b, quantization.Quantized(x, scale, zero_point))
-    return b.convert(b.reshape(y, x.shape), node.dtype("output_dtype", scale.dtype))
+    dtype = node.dtype("output_dtype", scale.dtype)
+    y = _weights_in_blocks(b, node) if dtype is DType.F32 else None
+    y = y or quantization.dequantize(b, quantization.Quantized(x, scale, zero_point))
+    return b.convert(b.reshape(y, x.shape), dtype)
+
+
+def _weights_in_blocks(b: GraphBuilder, node: Node) -> Value | None:
+    x, scale, block = node.input(0), node.input(1), node.integer("block_size", 0)
+    if x.rank != 2 or scale.rank != 2 or x.shape != (scale.shape[0] * block, scale.shape[1]):
+        return None
+    zero_point = b.insert_unit_dims(node.input(2), [1]) if node.has_input(2) else None
+    integers = b.reshape(x, (scale.shape[0], block, x.shape[1]))
+    parts = quantization.Quantized(integers, b.insert_unit_dims(scale, [1]), zero_point)
+    return quantization.grouped_weights(b, parts)
 
 
 @imports("DynamicQuantizeLinear", since_opset=11)

@@ -100,11 +100,12 @@ def matmul_in_blocks(b: GraphBuilder, node: Node) -> Value:
             zero_points = b.slice_axis(quantization.unpack(b, rows, bits), 1, 0, blocks)
         zero_points = b.reshape(zero_points, (width, blocks, 1))
     scales = b.reshape(node.input(2), (width, blocks, 1))
-    weights = quantization.dequantize(
-        b, Quantized(quantization.unpack(b, packed, bits), scales, zero_points)
+    parts = quantization.unpack(b, packed, bits), scales, zero_points
+    grouped = Quantized(*(b.move_axis(part, 0, -1) if part.rank else part for part in parts))
+    weights = quantization.grouped_weights(b, grouped) or b.reshape(
+        quantization.dequantize(b, grouped), (blocks * block, width)
     )
-    columns = b.slice_axis(b.reshape(weights, (width, blocks * block)), 1, 0, depth)
-    y = linear.matmul(b, b.convert(x, DType.F32), linear.transpose_matrices(b, columns))
+    y = linear.matmul(b, b.convert(x, DType.F32), b.slice_axis(weights, 0, 0, depth))
     return add_bias(b, node, 5, b.convert(y, x.dtype), axis=-1)
 
 
