@@ -10,7 +10,7 @@ import pytest
 from elftools.elf.constants import P_FLAGS
 from elftools.elf.elffile import ELFFile
 from support.c_programs import EXAMPLES, Runner, build_program, c_compiler, execute, tool
-from support.commands import eyas_command
+from support.commands import eyas_command, python_process
 from support.programs import as_list, build, module_bytes
 from support.samples import transformer_model
 
@@ -219,6 +219,18 @@ def test_a_failed_link_leaves_the_earlier_files(tmp_path, monkeypatch, cc, messa
     with pytest.raises(eyas.CompileError, match=message):
         emit_shared(scaling(2), tmp_path / "liba.so")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"] * 2
+
+
+def test_the_next_compile_removes_what_a_killed_one_left(tmp_path):
+    scaling(2).save(tmp_path / "m.eyas")
+    # It answers -dumpmachine, and kills the compile when asked to link.
+    script = f"[ $1 = -dumpmachine ] && exec {c_compiler()} $1; kill -9 $PPID"
+    arguments = "compile", tmp_path / "m.eyas", "--emit=shared", "-o", tmp_path / "liba.so"
+    assert python_process("-m", "eyas", *arguments, CC=f"sh -c '{script}' cc").returncode == -9
+    assert [name for name in names_in(tmp_path) if not name.startswith(".")] == ["m.eyas"]
+    assert len(names_in(tmp_path)) > 1
+    eyas_command(*arguments)
+    assert names_in(tmp_path) == ["liba.h", "liba.so", "m.eyas"]
 
 
 def test_without_a_cross_compiler_only_an_object_can_be_made(tmp_path, monkeypatch):

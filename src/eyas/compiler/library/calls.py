@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Final
 
 from eyas.compiler.library.arguments import define_checks, size_bytes_of
+from eyas.compiler.library.contents import PAGE_BYTES
 from eyas.compiler.library.contexts import Context, Layout, leave, pass_on_failure
 from eyas.compiler.library.interface import BUFFER, FUNCTION, MODEL, SPEC, TENSOR, Status
 from eyas.compiler.library.records import Record
@@ -15,7 +16,6 @@ from eyas.compiler.targets.kernel.values import I32, I64, PTR, Val
 from eyas.format.abi import ALIGNMENT_BYTES, Call
 
 _MISSING: Final = -1  # A capacity that nothing fits, so that the callee asks.
-_PAGE_BYTES: Final = 1 << 12
 _HUGE_PAGE_BYTES: Final = 1 << 21
 _MADV_HUGEPAGE: Final = 14
 # A larger block goes back to the system when a call needs under a quarter of it.
@@ -53,7 +53,7 @@ def _emit_allocate(layout: Layout, b: KernelBuilder) -> None:
     capacity = size_bytes + (size_bytes >> 2)
     is_large = capacity >= 2 * _HUGE_PAGE_BYTES
     # A load is held up by an earlier store whose address has the same low 12 bits.
-    stagger = b.select(is_large, (index + 1) * 17 * ALIGNMENT_BYTES & (_PAGE_BYTES - 1), 0)
+    stagger = b.select(is_large, (index + 1) * 17 * ALIGNMENT_BYTES & (PAGE_BYTES - 1), 0)
     alignment, made = b.select(is_large, _HUGE_PAGE_BYTES, ALIGNMENT_BYTES), b.alloca(PTR)
     with b.when(size_bytes > _MOST_BYTES):
         b.leave(b.const(PTR, 0))

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Protocol
@@ -101,9 +100,13 @@ class LibraryOutput:
 
     def _write_shared(self, contents: Contents, library: IO[bytes]) -> None:
         compiler = find_compiler(contents.architecture)
-        # Beside the output: the system's temporary folder may be in memory.
-        with tempfile.TemporaryDirectory(prefix=".eyas-", dir=self._path.parent.absolute()) as name:
-            source = Path(name, "library.o")
+        # Beside the output, since the system's temporary folder may be in memory. Named after the
+        # partial file, which has one writer at a time, so the next finds what a killed one left.
+        folder = Path(f"{library.name}.link")
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        try:
+            source = folder / "library.o"
             with open(source, "wb") as file:
                 write_object(contents, self._prefix, file)
             linked = link_shared(compiler, contents, source, self._path.name)
@@ -111,3 +114,5 @@ class LibraryOutput:
             with open(linked, "rb") as file:
                 shutil.copyfileobj(file, library)
             os.fchmod(library.fileno(), linked.stat().st_mode)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
