@@ -16,10 +16,10 @@ from eyas.compiler.graph.interpreter import interpret
 from eyas.compiler.library import emit_object
 from eyas.compiler.targets.llvm_cpu import description
 
-# The oldest model of qemu's that has each target's features, so that any other instruction traps.
+# The oldest model of qemu's that has each target's features, so that a newer instruction traps.
 EMULATED = {
     "aarch64": "cortex-a53",
-    "x86-64": "Opteron_G1",
+    "x86-64": "Opteron_G1,-pni",
     "x86-64-v2": "Nehalem",
     "x86-64-v3": "Haswell",
 }
