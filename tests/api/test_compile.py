@@ -4,10 +4,24 @@ import numpy as np
 import onnx
 import pytest
 from support.commands import python_process
-from support.onnx_models import parse_model
+from support.onnx_models import one_node_model, parse_model
+from support.programs import assert_close
 from support.samples import MULTIPLY, lookup_model, transformer_model
 
 import eyas
+
+
+def test_a_dictionary_of_sources_gives_functions_that_share_weights():
+    weights = np.random.default_rng(0).normal(size=(64, 48)).astype(np.float32)
+    source, _ = one_node_model("MatMul", [weights.T, weights], stored=[1], dynamic=True)
+    model = eyas.compile({"any": source, "one": source}, shapes={"one.x0": (1, 64)})
+    assert model["one"].inputs[0].shape == (1, 64)
+    for name, rows in ("any", 7), ("one", 1):
+        x = np.ones((rows, 64), np.float32)
+        assert_close(model[name](x), x @ weights)
+    assert len({*model.program.variants[0].constants}) == 1
+    with pytest.raises(eyas.ArgumentError, match=r"write 'x0' as in 'any\.x0'"):
+        eyas.compile({"any": source}, shapes={"x0": (1, 64)})
 
 
 def test_shapes_constants_and_outputs_reach_the_front_end():

@@ -95,6 +95,16 @@ def test_a_file_of_format_1_still_runs():
         model(x=x, steps=0, rows=[60_000])
 
 
+def test_a_file_of_format_2_still_runs():
+    """Never regenerate this one either. It is format_2.mlir, compiled for x86-64 and AArch64."""
+    model = eyas.load(Path(__file__).with_name("format_2.eyas"))
+    assert model(np.int64(3)).tolist() == [8, 16]
+    assert model(np.int64(1)).tolist() == [16, 32]
+    assert model.state["total"].tolist() == [24, 48]
+    with pytest.raises(eyas.DeadlineError):
+        model.run([1 << 46], timeout=0.2)  # Long enough to be polled.
+
+
 @pytest.mark.parametrize("extra_bytes", [-4096, 12345])
 def test_every_piece_of_a_large_file_is_checked(tmp_path, extra_bytes):
     table = np.random.default_rng(0).integers(0, 256, (32 << 20) + extra_bytes, np.uint8)

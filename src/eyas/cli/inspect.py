@@ -55,6 +55,7 @@ def describe(file: ModuleFile) -> dict[str, Any]:
         "source_hash": program.source_hash,
         "metadata": _mapping(program.metadata),
         "options": _mapping(program.options),
+        "state": [str(TensorSpec.read(parameter, file)) for parameter in program.state],
         "sizes": {
             "file_bytes": len(file.data),
             "code_bytes": sum(variant["code_bytes"] for variant in variants),
@@ -101,6 +102,11 @@ def _function(function: Function, file: ModuleFile) -> dict[str, Any]:
     }
 
 
+def _short(text: str) -> str:
+    """Metadata can hold a whole tokenizer."""
+    return text if len(text) <= 1000 else f"{text[:200]}... (see --json)"
+
+
 def _lines(report: dict[str, Any], with_code: bool) -> Iterator[str]:
     def section(title: str, items: Iterable[str]) -> list[str]:
         lines = [f"  {item}" for item in items]
@@ -125,9 +131,12 @@ def _lines(report: dict[str, Any], with_code: bool) -> Iterator[str]:
         listing = [f"  {i:4}  {line}" for i, line in enumerate(code)] if with_code else []
         heading = f"bytecode: {len(code)} instructions" + " (see --bytecode)" * (not with_code)
         yield from section(f"function {function['name']}", [*parameters, heading, *listing])
+    yield from section("state", report["state"])
     yield from section("variants", (f"{v['target']}: {sizes(v)}" for v in report["variants"]))
     for title, key in ("model metadata", "metadata"), ("compile options", "options"):
-        yield from section(title, (f"{name}: {value}" for name, value in report[key].items()))
+        yield from section(
+            title, (f"{name}: {_short(value)}" for name, value in report[key].items())
+        )
     yield from section("captured sources", report["sources"])
     if with_code:
         yield from section("kernels", (f"{i:4}  {n}" for i, n in enumerate(report["kernels"])))

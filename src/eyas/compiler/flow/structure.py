@@ -83,6 +83,27 @@ def overwritable_argument(kernel: Function) -> int | None:
     return None if target is None else kernel.arguments.index(target)
 
 
+def elementwise_arguments(kernel: Function) -> list[int]:
+    """Those of which each element goes only into the element of the result at its offset."""
+    (root,) = kernel.returned
+    keeps_offsets = {root}
+    for op in reversed(kernel.body.ops(ops.GraphOp)):
+        if isinstance(op, ops.Pointwise | ops.Reshape) and op.result in keeps_offsets:
+            keeps_offsets.update(
+                operand
+                for operand in op.operands
+                if all(
+                    isinstance(user, ops.Pointwise | ops.Reshape) and user.result in keeps_offsets
+                    for user in operand.users
+                )
+            )
+    return [
+        position
+        for position, value in enumerate(kernel.arguments)
+        if value in keeps_offsets and value.dtype.size_bytes == root.dtype.size_bytes
+    ]
+
+
 def carried_index(op: Op, known: dict[Value, Index]) -> Index | None:
     """Where the element at the `known` indices goes in the result of `op`, if to just one place.
 

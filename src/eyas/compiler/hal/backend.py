@@ -24,6 +24,8 @@ class Translation:
     scratch_bytes: Dim = 0
     # By argument, for those of the kernel's `weights` that are not to be row-major.
     layouts: Mapping[int, PanelLayout] = field(default_factory=dict)
+    # The arguments whose memory may also be the result's.
+    reusable: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -161,6 +161,8 @@ class _Bufferizer:
             self._buffers[result] = bindings[overwritable]
         elif result in self._blocks:
             self._receive(b, [result], [self._blocks[result]])
+        elif (reused := self._reusable_memory(op, variants)) is not None:
+            self._buffers[result] = reused
         elif result in self._results:
             place = {"index": self._results[result], "type": result.type}
             self._buffers[result] = b.create(hal.ResultBuffer, (), [hal.BUFFER], (), **place).result
@@ -175,6 +177,20 @@ class _Bufferizer:
             scratch_stride_bytes=dims.substitute(scratch, sizes),
             **op.attributes,
         )
+
+    def _reusable_memory(self, op: flow.Dispatch, variants: list[hal.Variant]) -> Value | None:
+        """An intermediate that ends here. Its lines are in the cache once they have been read."""
+        for position, old in enumerate(op.bindings):
+            memory = self._buffers.get(old)
+            if (
+                all(position in variant.export.reusable for variant in variants)
+                and memory is not None
+                and isinstance(memory.producer, hal.Allocate)
+                and op.bindings.count(old) == 1
+                and self._may_overwrite(op, old)
+            ):
+                return memory
+        return None
 
     def _may_overwrite(self, op: flow.Dispatch, old: Value) -> bool:
         """Whether nothing needs `old` after `op`, and its memory is where the result may go."""

@@ -11,6 +11,7 @@ from eyas.compiler.ir.attributes import (
     DENSE,
     DIM,
     INT,
+    INTS,
     LOCATION,
     STR,
     SYMBOL_REF,
@@ -33,6 +34,7 @@ class Export(Definition):
     name = "hal.executable.export"
     scratch_bytes = Attribute(DIM, default=0)
     layouts = Attribute(dict_of(dict_of(INT)), default={})
+    reusable = Attribute(INTS, default=())
     code = Attribute(dict_of(STR), default={})
     # By stage, where the kernel is in the variant's `sources`.
     source_locs = Attribute(dict_of(LOCATION), default={})

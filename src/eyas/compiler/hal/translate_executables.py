@@ -22,6 +22,7 @@ def translate_executables(module: Module) -> None:
                 translation = backend.translate(kernel)
             export.code = dict(translation.code)
             export.scratch_bytes = translation.scratch_bytes
+            export.reusable = translation.reusable
             export.layouts = {
                 str(argument): layout.as_attribute()
                 for argument, layout in translation.layouts.items()

@@ -154,9 +154,8 @@ def _less_zero_point(b: GraphBuilder, integers: Value) -> tuple[Value, Value] | 
     if isinstance(op, ops.ELEMENTWISE_CLASSES["sub"]):
         inner = _less_zero_point(b, op.inputs[0])
         zero_point = _factor(b, op.inputs[1], per_column=False)
-        return (
-            inner and zero_point and (inner[0], b.add(inner[1], b.convert(zero_point, DType.I32)))
-        )
+        if inner and zero_point:
+            return inner[0], b.add(inner[1], b.convert(zero_point, DType.I32))
     return None
 
 

@@ -25,6 +25,8 @@ _FEW_FEATURES: Final = 8
 # A reduction to few results is split into parts of this many elements, for threads to share.
 _PART_ELEMENTS: Final = 1 << 13
 _FEW_RESULTS: Final = 4
+_PART_DEPTH: Final = 512
+_FEW_PRODUCTS: Final = 1 << 12
 _MOST_SHARED: Final = 128
 _SOFTMAX_DISTANCE: Final = 10
 
@@ -82,6 +84,37 @@ def _borders_softmax(op: ops.Contract) -> bool:
         after = [user for near in after if isinstance(near, passed) for user in near.result.users]
         before, after = [*dict.fromkeys(before)], [*dict.fromkeys(after)]
     return False
+
+
+@_rules.on(ops.Contract)
+def split_long_depths(b: GraphBuilder, op: ops.Contract) -> Value | None:
+    """With few results, threads can share only the depth. Its parts become batches."""
+    depth = op.lhs.shape[-1]
+    if (
+        op.batch_shape
+        or is_weights(op.rhs)
+        or not isinstance(depth, int)
+        or depth < 4 * _PART_DEPTH
+    ):
+        return None
+    if (
+        dims.bounds(op.result.tensor.count)[1] > _FEW_PRODUCTS
+        or op.lhs.dtype is not op.result.dtype
+    ):
+        return None
+    parts, last = depth // _PART_DEPTH, op.lhs.rank - 1
+    whole = parts * _PART_DEPTH
+
+    def piece(start: int, count: int) -> tuple[Value, Value]:
+        return b.slice_axis(op.lhs, last, start, count), b.slice_axis(op.rhs, 0, start, count)
+
+    lhs, rhs = piece(0, whole)
+    lhs = b.move_axis(b.reshape(lhs, (*op.row_shape, parts, _PART_DEPTH)), last, 0)
+    rhs = b.convert(b.reshape(rhs, (parts, _PART_DEPTH, rhs.shape[1])), lhs.dtype)
+    total = b.reduce("add", b.contract(lhs, rhs), [0])
+    if whole == depth:
+        return total
+    return b.add(total, b.emit(ops.Contract, piece(whole, depth - whole), op.result.tensor))
 
 
 @_rules.on(ops.GraphOp)

@@ -6,10 +6,11 @@ registers in `sources`. Everything else is computed on the spot, from its operan
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from eyas.compiler.flow.structure import pointwise_order
 from eyas.compiler.graph import ops, scalar_ops
@@ -27,6 +28,8 @@ from eyas.compiler.targets.kernel.scalars import Scalars, register_type, storage
 from eyas.compiler.targets.kernel.values import I32, I64, Val
 from eyas.errors import CompileError
 from eyas.format.dtypes import DType
+
+_MOST_UNROLLED_TAPS: Final = 9
 
 Source: TypeAlias = Callable[[Index, Lanes], Val]
 # Emits the report of a failed check, given the check, the index that failed it, and its bound.
@@ -283,31 +286,51 @@ class Evaluator:
         weight = self.evaluate(op.filter, (*place[:-1], 0, place[-1]), lanes)
         return self.b.fma(element, weight, total)
 
-    def _tap_spans(
+    def tap_spans(
         self, op: ops.WindowOp, position: Index, lanes: Lanes
-    ) -> Iterator[tuple[Dim, tuple[Val, Val] | None]]:
-        """A pool skips its padding, which may be far larger than its source."""
+    ) -> list[tuple[Dim, tuple[Val, Val] | None]]:
+        """For each axis, its taps and those that are not in the padding, if all lanes agree."""
         starts = op.window.source_index(position, (0,) * len(position))
         axes = zip(op.window_sizes, starts, op.dilations, op.source.shape[1:-1], strict=True)
+        spans: list[tuple[Dim, tuple[Val, Val] | None]] = []
         for size, start, step, extent in axes:
-            if isinstance(op, ops.ReduceWindow) and self.ix.stride(start, lanes) == 0:
-                first = dims.maximum(dims.ceildiv(-start, step), 0)
-                stop = dims.minimum(dims.ceildiv(extent - start, step), size)
-                yield size, (self.ix.value(first), self.ix.value(stop))
-            else:
-                yield size, None
+            first = dims.maximum(dims.ceildiv(-start, step), 0)
+            stop = dims.minimum(dims.ceildiv(extent - start, step), size)
+            agree = self.ix.stride(start, lanes) == 0
+            spans.append((size, (self.ix.value(first), self.ix.value(stop)) if agree else None))
+        return spans
 
     def _window(self, op: ops.ReduceWindow | ops.Convolve, index: Index, lanes: Lanes) -> Val:
         batch, *position, channel = index
         total = self._variable(self.window_start(op), lanes)
-        with ExitStack() as nest:
-            spans = self._tap_spans(op, tuple(position), lanes)
-            tap = tuple(nest.enter_context(self.ix.loop(*axis)) for axis in spans)
+
+        def step(tap: Index, *, may_be_padding: bool) -> None:
             spatial = op.window.source_index(tuple(position), tap)
             element = self._variable(self.window_start(op), lanes)
-            tests = inside_tests(spatial, op.source.shape[1:-1], op.low, op.high)
+            tests = inside_tests(spatial, extents, op.low, op.high) if may_be_padding else []
             self._update_where(element, tests, op.source, (batch, *spatial, channel), lanes)
             total.set(self.window_step(op, total.get(), element.get(), (*tap, channel), lanes))
+
+        def loop_over_taps() -> None:
+            with ExitStack() as nest:
+                spans = self.tap_spans(op, tuple(position), lanes)
+                taps = tuple(nest.enter_context(self.ix.loop(*axis)) for axis in spans)
+                step(taps, may_be_padding=True)
+
+        def unroll_taps() -> None:
+            for tap in itertools.product(*map(range, map(dims.estimate, op.window_sizes))):
+                step(tap, may_be_padding=False)
+
+        extents, taps = op.source.shape[1:-1], dims.product(op.window_sizes)
+        if lanes.count > 1 and isinstance(taps, int) and taps <= _MOST_UNROLLED_TAPS:
+            ends = (0,) * len(extents), tuple(size - 1 for size in op.window_sizes)
+            corners = (op.window.source_index(tuple(position), tap) for tap in ends)
+            tests = [
+                t for corner in corners for t in inside_tests(corner, extents, op.low, op.high)
+            ]
+            self.b.branch(self.ix.holds_throughout(tests, lanes), unroll_taps, loop_over_taps)
+        else:
+            loop_over_taps()
         return total.get()
 
 

@@ -247,9 +247,15 @@ class Indexer:
                 b.prefetch(b.offset(self.address(base, offset, element), self._lookahead_bytes))
             return run(offset, vector, lanes.mask)
         is_symbolic = all(self._values[symbol].lanes == 1 for symbol in dims.symbols_of(offset))
-        symbol = lanes.symbol if lanes.mask is None and is_symbolic else None
-        if symbol is not None and (pattern := lane_pattern(offset, symbol, count)):
-            return _picked(pattern, lambda start, n: run(offset + start, element.vector(n)))
+        symbol = lanes.symbol if is_symbolic else None
+        pattern = lane_pattern(offset, symbol, count) if symbol is not None else None
+        if pattern and (lanes.mask is None or len({*pattern}) == count):
+
+            def part(start: int, length: int) -> Val:
+                mask = None if lanes.mask is None else _needed(lanes.mask, pattern, start, length)
+                return run(offset + start, element.vector(length), mask)
+
+            return _picked(pattern, part)
         if stride is not None and dims.bounds(stride) == (0, 1):  # A size that may be 1.
             repeats = self.value(stride).eq(0)
             return b.choose(
@@ -302,6 +308,13 @@ def lane_pattern(dim: Dim, symbol: Symbol, count: int) -> list[int] | None:
             return None
         distances.append(distance)
     return distances
+
+
+def _needed(mask: Val, pattern: list[int], start: int, length: int) -> Val:
+    """Which elements of a run are read by a lane that is on."""
+    b, count = mask.builder, len(pattern)
+    lanes = [pattern.index(i) if i in pattern else count for i in range(start, start + length)]
+    return b.shuffle(b.splat(mask, count), b.const(I1.vector(count), 0), lanes)
 
 
 def _picked(pattern: list[int], run: Callable[[int, int], Val]) -> Val:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from eyas.compiler.flow.ops import KernelFunction
-from eyas.compiler.flow.structure import row_reductions
+from eyas.compiler.flow.structure import elementwise_arguments, row_reductions
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.ops.contractions import is_product
 from eyas.compiler.hal.backend import DEFAULT_LINK_OPTIONS, LinkOptions, Translation
@@ -82,6 +82,7 @@ class CpuBackend:
         return Translation(
             code=unit.entries,
             scratch_bytes=dims.maximum(*(schedule.scratch.size_bytes for schedule in schedules)),
+            reusable=tuple(elementwise_arguments(kernel)) * all(s.writes_once for s in schedules),
             layouts={
                 kernel.arguments.index(value): layout
                 for schedule in schedules

@@ -6,6 +6,8 @@ import math
 from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction
+from eyas.compiler.graph import ops
+from eyas.compiler.graph.scalar_ops import LONG_CHAIN
 from eyas.compiler.hal.layouts import PanelLayout
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Op
@@ -22,8 +24,8 @@ from eyas.compiler.targets.llvm_cpu.launch import (
     Workgroup,
     balanced_tile,
 )
-from eyas.compiler.targets.llvm_cpu.panels import TiledProduct
-from eyas.compiler.targets.llvm_cpu.tiles import Panel, choose_tile
+from eyas.compiler.targets.llvm_cpu.panels import TiledProduct, epilogue_cost, rows_at_once
+from eyas.compiler.targets.llvm_cpu.tiles import Panel, Sums, choose_tile
 from eyas.compiler.targets.llvm_cpu.weights import depth_block, is_packable
 from eyas.format.abi import WORD_BYTES
 from eyas.format.dtypes import DType
@@ -32,6 +34,9 @@ from eyas.format.dtypes import DType
 _WORKGROUPS_PER_THREAD: Final = 8
 # The columns whose partial sums are kept between blocks of depth.
 _MAX_BLOCK_COLUMNS: Final = 256
+_SHORT_DEPTH: Final = 512
+# A smaller product does not repay the time to compile a tile of its own.
+_LEAST_INLINED_COST: Final = 1 << 20
 
 
 class Contraction(Schedule):
@@ -53,6 +58,7 @@ class Contraction(Schedule):
         self._depth_block = depth_block(product.taps, product.depth, math.lcm(16, depth_multiple))
         self._is_blocked = not dims.known_at_most(product.depth, self._depth_block)
         self._max_rows = self._choose_max_rows()
+        self.writes_once = rows_at_once(kernel, tile) == 1
 
         rows, size = dims.minimum(self._max_rows, product.rows), tile.element_bytes
         self._table = self.scratch.take(rows * product.taps * WORD_BYTES)
@@ -94,6 +100,21 @@ class Contraction(Schedule):
         else:
             rows = min(self.cpu.l2_bytes // 2 // row_bytes, 64 * tile.rows)
         return max(rows // tile.rows, 1) * tile.rows
+
+    def _keeps_tiles_in_registers(self) -> bool:
+        """With a short depth, a call and a pass through memory are much of a tile's time."""
+        product, plain = self._product, ops.Pointwise | ops.View | ops.Constant
+        return (
+            dims.bounds(product.taps * product.depth)[1] <= _SHORT_DEPTH
+            and not self._is_blocked
+            and dims.estimate(product.op.cost) >= _LEAST_INLINED_COST
+            and dims.estimate(product.rows) >= 2 * self._tile.rows
+            and epilogue_cost(self.kernel) < LONG_CHAIN
+            and all(
+                isinstance(op, plain) or op is product.op
+                for op in self.kernel.body.ops(ops.GraphOp)
+            )
+        )
 
     @property
     def cost(self) -> Dim:
@@ -139,6 +160,9 @@ class Contraction(Schedule):
             with b.when(k + self._depth_block >= all_depth):
                 tiled.finish(self.kernel, target(row), rows[0] + row, height, column)
 
+        def finish_in_registers(row: Val, totals: Sums) -> None:
+            tiled.finish_in_registers(self.kernel, totals, rows[0] + row, column)
+
         def prefetch(row: Val) -> None:
             with b.when(k + self._depth_block >= all_depth):
                 tiled.prefetch(self.kernel, rows[0] + row, column)
@@ -163,6 +187,7 @@ class Contraction(Schedule):
                     b.const(I64, tile.columns),
                     finish,
                     prefetch if is_large else None,
+                    finish_in_registers if self._keeps_tiles_in_registers() else None,
                 )
 
     def fill_panel(self, tiled: TiledProduct, panel: Val, depths: Span, column: Val) -> Val:

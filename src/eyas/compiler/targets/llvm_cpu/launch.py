@@ -105,6 +105,9 @@ class Scratch:
 class Schedule:
     """One parallel loop of a kernel. Its results must not depend on how the grid is cut."""
 
+    # Whether it computes each element of the result just once, and uses that memory for no more.
+    writes_once = False
+
     def __init__(self, kernel: KernelFunction, cpu: CpuDescription) -> None:
         self.kernel = kernel
         self.cpu = cpu

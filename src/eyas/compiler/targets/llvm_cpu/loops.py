@@ -28,6 +28,8 @@ _TRANSPOSE_BLOCK: Final = 64
 _LOOKAHEAD_BYTES: Final = 128
 # With more ops than this, interleaved vectors no longer fit the registers.
 _FEW_OPS: Final = 24
+# Enough to share out, with no row cut.
+_MANY_ROWS: Final = 64
 
 
 class _Lanes(enum.Enum):
@@ -40,6 +42,8 @@ class _Lanes(enum.Enum):
 
 class Loops(Schedule):
     """Three loops, outer, middle and inner, each over some axes of the result."""
+
+    writes_once = True
 
     def __init__(
         self, kernel: KernelFunction, cpu: CpuDescription, value: Value | None = None
@@ -55,6 +59,16 @@ class Loops(Schedule):
         self._lanes = self._choose_lanes(rest)
         self._outer = [axis for axis in rest if axis not in self._middle]
         self._widest = self._count * (INTERLEAVE if self._gains_from_width() else 1)
+        self._pieces = self._short_pieces()
+
+    def _short_pieces(self) -> tuple[Value, ...]:
+        """What is joined along the inner loop, if it pays to give each piece a loop of its own."""
+        op = self._value.producer
+        is_joined = isinstance(op, ops.Concat) and self._inner == [op.axis]
+        if op is None or not is_joined or self._lanes is not _Lanes.ALONG_INNER:
+            return ()
+        rows = dims.estimate(self._extent([*self._outer, *self._middle]))
+        return op.operands if rows >= _MANY_ROWS else ()
 
     def _gains_from_width(self) -> bool:
         """Whether each element is a long chain of operations, on plain runs of memory."""
@@ -122,8 +136,8 @@ class Loops(Schedule):
             _Lanes.ALONG_MIDDLE: (1, self._count, self._count),
             _Lanes.TRANSPOSED: (1, 2 * self._count, 2 * self._count),
         }[self._lanes]
-        extents = map(self._extent, (self._outer, self._middle, self._inner))
-        return self.even_grid(c, list(extents), multiples)
+        outer, middle, inner = map(self._extent, (self._outer, self._middle, self._inner))
+        return self.even_grid(c, [outer, middle, 1 if self._pieces else inner], multiples)
 
     def _index(self, outer: Dim, middle: Dim, inner: Dim) -> Index:
         index = self._placed((0,) * self._value.rank, self._outer, outer)
@@ -142,8 +156,25 @@ class Loops(Schedule):
             with c.ix.loop(inner_extent) as inner:
                 write(middle, inner, lanes)
 
+        def write_piece(middle: Dim, start: Dim, piece: Value, inner: Dim, lanes: Lanes) -> None:
+            element = c.evaluate(piece, self._index(outer, middle, inner), lanes)
+            offset = flatten(self._index(outer, middle, start + inner), self._value.shape)
+            c.ix.store(
+                c.scalars.to_storage(element, piece.dtype), c.buffers[self.root], offset, lanes
+            )
+
         with c.ix.loop(self._extent(self._outer), outer_span) as outer:
-            if self._lanes is _Lanes.TRANSPOSED:
+            if self._pieces:
+                with c.ix.loop(middle_extent, middle_span) as middle:
+                    start: Dim = 0
+                    for piece in self._pieces:
+                        extent, along = (
+                            piece.shape[self._inner[0]],
+                            functools.partial(write_piece, middle, start, piece),
+                        )
+                        c.ix.for_vectors(extent, 1 if extent == 1 else self._count, along)
+                        start += extent
+            elif self._lanes is _Lanes.TRANSPOSED:
                 self._emit_transposed(c, outer, middle_span, inner_span)
             elif self._lanes is _Lanes.ALONG_MIDDLE:
                 c.ix.for_vectors(middle_extent, self._count, write_short_rows, middle_span)

@@ -20,11 +20,20 @@ from eyas.compiler.targets.kernel.products import Product
 from eyas.compiler.targets.kernel.values import I64, PTR, Val
 from eyas.compiler.targets.llvm_cpu.description import LINE_BYTES
 from eyas.compiler.targets.llvm_cpu.launch import Context, Span
-from eyas.compiler.targets.llvm_cpu.tiles import Multiplier, Tile
+from eyas.compiler.targets.llvm_cpu.tiles import Multiplier, Sums, Tile
 from eyas.compiler.targets.llvm_cpu.transposes import TileTransposer
 
 # How many vectors go through a long epilogue side by side.
 _CHAINS: Final = 6
+
+
+def epilogue_cost(kernel: KernelFunction) -> int:
+    return sum(dims.estimate(op.element_cost) for op in kernel.body.ops(ops.Pointwise))
+
+
+def rows_at_once(kernel: KernelFunction, tile: Tile) -> int:
+    is_long = LONG_CHAIN <= epilogue_cost(kernel) <= 8 * LONG_CHAIN
+    return max(_CHAINS // tile.vectors, 1) if is_long and not kernel.body.ops(ops.Reduce) else 1
 
 
 @dataclass(frozen=True)
@@ -130,6 +139,20 @@ class TiledProduct:
                 index = product.result_index(self.batch, row_index, column)
                 prefetch_epilogue(c, kernel, product.op, index)
 
+    def finish_in_registers(
+        self, kernel: KernelFunction, sums: Sums, first_row: Val, first_column: Val
+    ) -> None:
+        """As `finish`, for a whole tile."""
+        ix, product, lanes = self.c.ix, self.product, self.tile.vector.lanes
+        row = ix.index(first_row, product.rows)
+        columns = [
+            ix.lanes_from(first_column + j * lanes, product.columns, lanes)
+            for j in range(self.tile.vectors)
+        ]
+        for (i, j), total in sums.items():
+            index = product.result_index(self.batch, row + i, columns[j][0])
+            store_through_epilogue(self.c, kernel, product.op, index, columns[j][1], total)
+
     def finish_row(
         self, kernel: KernelFunction, sums: Val, row: Val, factors: Callable[[Val], Val] | None
     ) -> None:
@@ -166,9 +189,7 @@ class TiledProduct:
             store_through_epilogue(c, kernel, product.op, index, lanes, total)
 
         def whole_panel() -> None:
-            cost = sum(dims.estimate(op.element_cost) for op in kernel.body.ops(ops.Pointwise))
-            is_long = LONG_CHAIN <= cost <= 8 * LONG_CHAIN and not kernel.body.ops(ops.Reduce)
-            together = max(_CHAINS // tile.vectors, 1) if is_long else 1
+            together = rows_at_once(kernel, tile)
             with b.loop(0, height, together) as first, b.scopes.interleaved():
                 # Past the end, the last row is stored again.
                 for row in (first, *(b.min(first + i, height - 1) for i in range(1, together))):

@@ -6,9 +6,10 @@ serves a matrix with any row stride, and a convolution with any stride, dilation
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Final
+from typing import Final, TypeAlias
 
 from eyas.compiler.graph.ops.contractions import interleave_of
 from eyas.compiler.ir import dims
@@ -27,6 +28,9 @@ _CHAINS: Final = 8
 _UNROLL: Final = 4
 # The last arguments of a micro-kernel.
 _OPTIONAL: Final = ("taps", "first_depth", "accumulates", "stride")
+
+# By row and vector.
+Sums: TypeAlias = dict[tuple[int, int], Val]
 
 
 @dataclass(frozen=True)
@@ -141,26 +145,22 @@ class Multiplier:
         stride: Val,
         after_tile: Callable[[Val, Val], None] | None = None,
         before_tile: Callable[[Val], None] | None = None,
+        take_whole_tile: Callable[[Val, Sums], None] | None = None,
     ) -> None:
         """Write each tile at `target(first row)`.
 
         Whole vectors are written. The callbacks get the first row, and `after_tile` the row count.
+        With `take_whole_tile`, most tiles are computed on the spot and go there instead, in
+        registers. Then nothing `accumulates`.
         """
         b, tile = self.b, self.tile
         tile_count = ceil_divide(panel.rows, tile.rows)
         step_bytes = tile.unroll * tile.columns * tile.rhs_step_bytes
         fetch_step = b.min(ceil_divide(b.const(I64, step_bytes), tile_count), LINE_BYTES)
         fetched_per_tile = fetch_step * panel.taps * ceil_divide(panel.depth, tile.unroll)
-        next_row = b.variable(b.const(I64, 0))
-        with b.loop(0, tile_count) as number:
-            row = next_row.get()
-            # Two tiles of middling height beat a full one and a low one, which waits on latency.
-            left = panel.rows - row
-            height = b.select(left < 2 * tile.rows, (left + 1) >> 1, tile.rows)
-            height = b.select(left <= tile.rows, left, height)
-            if before_tile is not None:
-                before_tile(row)
-            arguments = (
+
+        def arguments(number: Val, row: Val) -> tuple[Val, ...]:
+            return (
                 b.offset(panel.table, row * panel.taps, PTR),
                 panel.address,
                 target(row),
@@ -172,12 +172,43 @@ class Multiplier:
                 b.resize(panel.accumulates, I64, signed=False),
                 stride,
             )
-            self._call(height, panel.columns, all_rows, arguments)
+
+        whole_count = b.const(I64, 0)
+        if take_whole_tile is not None:
+            is_even = b.binary("urem", panel.rows, tile.rows).eq(0)
+            whole_count = b.select(is_even, tile_count, b.max(tile_count - 2, 0))
+            whole_count = b.select(panel.columns >= tile.columns, whole_count, 0)
+            with b.loop(0, whole_count) as number:
+                row = number * tile.rows
+                if before_tile is not None:
+                    before_tile(row)
+                take_whole_tile(
+                    row, _sums(b, tile, tile.rows, tile.vectors, 1, arguments(number, row))
+                )
+        next_row = b.variable(whole_count * tile.rows)
+        with b.loop(whole_count, tile_count) as number:
+            row = next_row.get()
+            # Two tiles of middling height beat a full one and a low one, which waits on latency.
+            left = panel.rows - row
+            height = b.select(left < 2 * tile.rows, (left + 1) >> 1, tile.rows)
+            height = b.select(left <= tile.rows, left, height)
+            if before_tile is not None and take_whole_tile is None:
+                before_tile(row)
+            self._call(
+                height, panel.columns, all_rows, arguments(number, row), take_whole_tile is None
+            )
             if after_tile is not None:
                 after_tile(row, height)
             next_row.set(row + height)
 
-    def _call(self, height: Val, columns: Val, all_rows: Val, arguments: Sequence[Val]) -> None:
+    def _call(
+        self,
+        height: Val,
+        columns: Val,
+        all_rows: Val,
+        arguments: Sequence[Val],
+        is_mostly_whole: bool,
+    ) -> None:
         """A whole tile gets a kernel with a short prologue, which counts if the depth is short."""
         b, tile = self.b, self.tile
 
@@ -187,7 +218,11 @@ class Multiplier:
         usual = dict(zip(_OPTIONAL, (1, 0, 0, tile.columns), strict=True))
         given = dict(zip(_OPTIONAL, arguments[-len(usual) :], strict=True))
         known = {name: value for name, value in usual.items() if given[name].constant == value}
-        if "taps" not in known or dims.bounds(self.all_rows)[1] < 2 * tile.rows:
+        if (
+            not is_mostly_whole
+            or "taps" not in known
+            or dims.bounds(self.all_rows)[1] < 2 * tile.rows
+        ):
             any_tile()
             return
         whole = _define(b, tile, tile.rows, tile.vectors, splits=1, known=known)
@@ -237,15 +272,22 @@ def _define(
     def emit(b: KernelBuilder) -> None:
         passed = iter(b.parameters[6:])
         optional = (b.const(I64, known[key]) if key in known else next(passed) for key in _OPTIONAL)
-        _emit_tile(b, tile, rows, vectors, splits, [*b.parameters[:6], *optional])
+        arguments = [*b.parameters[:6], *optional]
+        for cell, total in _sums(b, tile, rows, vectors, splits, arguments).items():
+            b.store(total, _place(tile, arguments[2], arguments[-1], *cell))
 
     b.unit.shared(name, [PTR] * 4 + [I64] * (2 + len(_OPTIONAL) - len(known)), emit)
     return b.symbol(name)
 
 
-def _emit_tile(
+def _place(tile: Tile, target: Val, stride: Val, i: int, j: int) -> Val:
+    b = target.builder
+    return b.offset(b.offset(target, stride * i, tile.vector), j * tile.vector.lanes, tile.vector)
+
+
+def _sums(
     b: KernelBuilder, tile: Tile, rows: int, vectors: int, splits: int, arguments: Sequence[Val]
-) -> None:
+) -> Sums:
     """With `splits`, a single row keeps several partial sums: a matrix-vector kernel."""
     table, panel, target, upcoming, fetch_step, depth, taps, first_depth, accumulates, stride = (
         arguments
@@ -254,12 +296,10 @@ def _emit_tile(
     cells = [(i, j) for i in range(rows) for j in range(vectors)]
     sums = [{cell: b.variable(b.const(vector, 0)) for cell in cells} for _ in range(splits)]
 
-    def place(i: int, j: int) -> Val:
-        return b.offset(b.offset(target, stride * i, vector), j * lanes, vector)
-
-    with b.when(accumulates.ne(0)):
-        for cell in cells:
-            sums[0][cell].set(b.load(vector, place(*cell)))
+    if accumulates.constant != 0:
+        with b.when(accumulates.ne(0)):
+            for cell in cells:
+                sums[0][cell].set(b.load(vector, _place(tile, target, stride, *cell)))
     rhs, fetch = b.variable(panel), b.variable(upcoming)
 
     def steps(k: Val, count: int) -> None:
@@ -285,11 +325,9 @@ def _emit_tile(
             b.prefetch(fetch.get())
             fetch.set(b.offset(fetch.get(), fetch_step))
             steps(k, unroll)
-        if unroll > 1:
+        if unroll > 1 and (depth & unroll - 1).constant != 0:
             with b.loop(unrolled_stop, stop) as k:
                 steps(k, 1)
-    for cell in cells:
-        total = sums[0][cell].get()
-        for partial in sums[1:]:
-            total += partial[cell].get()
-        b.store(total, place(*cell))
+    return {
+        cell: functools.reduce(Val.__add__, (part[cell].get() for part in sums)) for cell in cells
+    }

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+from contextlib import ExitStack
 from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction
 from eyas.compiler.flow.structure import has_contiguous_rows
 from eyas.compiler.graph import ops
-from eyas.compiler.ir import dims
+from eyas.compiler.ir import conditions, dims
 from eyas.compiler.ir.core import Op
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.ir.indices import Index, unflatten
 from eyas.compiler.targets.kernel.epilogue import store_through_epilogue
-from eyas.compiler.targets.kernel.evaluator import inside_tests
 from eyas.compiler.targets.kernel.indexing import Lanes
 from eyas.compiler.targets.kernel.scalars import storage_type
 from eyas.compiler.targets.kernel.values import Val
@@ -23,7 +24,8 @@ from eyas.compiler.targets.llvm_cpu.launch import Axis, Context, Schedule, Workg
 _MAX_TAPS: Final = 64
 # Neighbouring positions share loads of the input and of the filter.
 _POSITIONS: Final = (4, 5, 6, 7)
-_MAX_UNROLLED: Final = 150
+# The blocks of a row that touch its ends each get code of their own, if they are this few.
+_MAX_EDGE_BLOCKS: Final = 3
 
 
 def suits_windows(op: Op, cpu: CpuDescription) -> bool:
@@ -36,7 +38,7 @@ def suits_windows(op: Op, cpu: CpuDescription) -> bool:
 
 
 class Windows(Schedule):
-    """Taps are unrolled. One in the padding points at a row that changes nothing."""
+    """A block of positions at a time. The taps along a row are unrolled, and padding is skipped."""
 
     def __init__(self, kernel: KernelFunction, cpu: CpuDescription, anchor: Op) -> None:
         super().__init__(kernel, cpu)
@@ -45,9 +47,7 @@ class Windows(Schedule):
         *self._row_shape, self._width, self._channels = anchor.result.shape
         self._element = storage_type(anchor.source.dtype)
         self._count = cpu.lanes
-        self._taps = list(
-            itertools.product(*(range(dims.estimate(n)) for n in anchor.window_sizes))
-        )
+        self._size = dims.estimate(anchor.window_sizes[-1])
         self._positions = self._choose_positions()
         self._padding = self.scratch.take(
             dims.round_up(self._channels, self._count) * self._element.element_bytes
@@ -59,61 +59,103 @@ class Windows(Schedule):
             return 1  # Positions past the end of a row would be checked too.
         if not isinstance(self._width, int):
             return _POSITIONS[0]
-        width, size, stride = self._width, self._taps[-1][-1] + 1, self._op.strides[-1]
-        counts = [
-            n for n in _POSITIONS if n == _POSITIONS[0] or n * len(self._taps) <= _MAX_UNROLLED
-        ]
-        best = min(counts, key=lambda n: -(-width // n) * (n * min(stride, size) + 2 * size))
+        width, size, stride = self._width, self._size, self._op.strides[-1]
+        best = min(_POSITIONS, key=lambda n: -(-width // n) * (n * min(stride, size) + 2 * size))
         return max(min(best, width), 1)
 
     def grid(self, c: Context) -> list[Axis]:
         return self.even_grid(c, [dims.product(self._row_shape), self._width], [1, self._positions])
 
     def emit(self, c: Context, workgroup: Workgroup) -> None:
-        b, ix, op = c.b, c.ix, self._op
-        padding = c.scratch(self._padding)
-        neutral = c.scalars.to_storage(b.splat(c.window_start(op), self._count), op.source.dtype)
-        with b.when(~workgroup.continues[0]), b.loop(0, ix.value(self._channels), self._count) as i:
-            b.store(neutral, b.offset(padding, i, self._element))
-        rows = dims.product(self._row_shape)
+        b, ix, positions, edges = c.b, c.ix, self._positions, self._edge_blocks()
         row_span, span = workgroup.spans
-        with ix.loop(rows, row_span) as row, b.loop(*span, self._positions) as first:
-            leading = unflatten(row, tuple(self._row_shape))
-            self._emit_positions(c, leading, ix.name(first, self._width), padding)
+        if edges is None:
+            self._fill_padding(c, workgroup)
+        with (
+            ix.loop(dims.product(self._row_shape), row_span) as row,
+            b.loop(*span, positions) as at,
+        ):
+            leading, first = unflatten(row, tuple(self._row_shape)), ix.name(at, self._width)
+            inner = functools.partial(self._emit_block, c, leading, first, positions, tested=False)
+            is_inner = ix.holds(self._inner_tests(first))
+            if edges is None:
+                b.branch(is_inner, inner, functools.partial(inner, tested=True))
+            else:
+                if len(edges) * positions < dims.estimate(self._width):
+                    with b.when(is_inner):
+                        inner()
+                for edge in edges:
+                    count = min(positions, dims.estimate(self._width) - edge)
+                    with b.when(at.eq(edge)):
+                        self._emit_block(c, leading, edge, count, tested=False)
 
-    def _emit_positions(self, c: Context, leading: Index, first: Dim, padding: Val) -> None:
-        b, ix, op = c.b, c.ix, self._op
+    def _column(self, position: Dim, tap: int) -> Dim:
+        op = self._op
+        return position * op.strides[-1] + tap * op.dilations[-1] - op.low[-1]
+
+    def _inner_tests(self, first: Dim) -> list[Dim]:
+        """Hold if the block is whole, and touches no padding along the row."""
+        last = first + self._positions - 1
+        reach = self._op.source.shape[-2] - 1 - self._column(last, self._size - 1)
+        return [self._column(first, 0), reach, self._width - 1 - last]
+
+    def _edge_blocks(self) -> list[int] | None:
+        """The first position of each block that is not an inner one, if they are known and few."""
+        op = self._op
+        if dims.symbols_of((self._width, op.source.shape[-2], op.low[-1])):
+            return None
+        starts = range(0, dims.estimate(self._width), self._positions)
+        ends = sorted({*starts[: _MAX_EDGE_BLOCKS + 1], *starts[-_MAX_EDGE_BLOCKS - 1 :]})
+        edges = [at for at in ends if min(map(dims.estimate, self._inner_tests(at))) < 0]
+        return edges if len(edges) <= _MAX_EDGE_BLOCKS else None
+
+    def _fill_padding(self, c: Context, workgroup: Workgroup) -> None:
+        """With channels that change nothing, for the taps that only a call can place."""
+        b, op = c.b, self._op
+        neutral = c.scalars.to_storage(b.splat(c.window_start(op), self._count), op.source.dtype)
+        with (
+            b.when(~workgroup.continues[0]),
+            b.loop(0, c.ix.value(self._channels), self._count) as i,
+        ):
+            b.store(neutral, b.offset(c.scratch(self._padding), i, self._element))
+
+    def _emit_block(self, c: Context, leading: Index, first: Dim, count: int, tested: bool) -> None:
+        b, ix, op, width = c.b, c.ix, self._op, self._op.source.shape[-2]
         image, *outer = leading
-        is_ragged = self._width % self._positions != 0
-        # Positions past the end of a ragged row read the padding too.
-        high = (*op.high[:-1], 1 if is_ragged else op.high[-1])
-        pointers: dict[Index, Val] = {}
+        # Each element of the source is used up before the next is loaded.
+        steps = sorted(
+            itertools.product(range(count), range(self._size)),
+            key=lambda step: step[0] * op.strides[-1] + step[1] * op.dilations[-1],
+        )
 
-        def pointer(position: Dim, tap: tuple[int, ...]) -> Val:
-            spatial = op.window.source_index((*outer, position), tap)
-            if spatial not in pointers:
-                inside = ix.holds(inside_tests(spatial, op.source.shape[1:-1], op.low, high))
-                address = c.address_of(op.source, (image, *spatial, 0))
-                pointers[spatial] = b.select(inside, address, padding)
-            return pointers[spatial]
+        def element(row: Index, column: Dim, channel: Dim, lanes: Lanes) -> Val:
+            if not tested:
+                return c.evaluate(op.source, (image, *row, column, channel), lanes)
+            address = c.address_of(op.source, (image, *row, column, 0))
+            inside = ix.holds([column, width - 1 - column])
+            start = b.select(inside, address, c.scratch(self._padding))
+            stored = ix.load(start, channel, self._element, lanes, fixed=False)
+            return c.scalars.from_storage(stored, op.source.dtype)
 
         def compute(channel: Dim, lanes: Lanes) -> None:
-            totals = [c.window_start(op)] * self._positions
-            for tap, i in steps:
-                stored = ix.load(pointer(first + i, tap), channel, self._element, lanes, fixed=True)
-                element = c.scalars.from_storage(stored, op.source.dtype)
-                totals[i] = c.window_step(op, totals[i], element, (*tap, channel), lanes)
+            totals = [b.variable(b.splat(c.window_start(op), lanes.count)) for _ in range(count)]
+            with ExitStack() as nest:
+                spans = c.tap_spans(op, (*outer, first), lanes)[:-1]
+                taps = tuple(nest.enter_context(ix.loop(*axis)) for axis in spans)
+                row = op.window.source_index((*outer, 0), (*taps, 0))[:-1]
+                load = functools.cache(lambda column: element(row, column, channel, lanes))
+                for i, tap in steps:
+                    column = self._column(first + i, tap)
+                    if conditions.decide(conditions.both(column, width - 1 - column)) is not False:
+                        place = (*taps, tap, channel)
+                        totals[i].set(
+                            c.window_step(op, totals[i].get(), load(column), place, lanes)
+                        )
             # Those past the end land on the last position, which is then overwritten. With a branch
             # instead, LLVM would move each sum behind it, and spill all that they share.
             for i, total in reversed(list(enumerate(totals))):
-                position = dims.minimum(first + i, self._width - 1) if is_ragged else first + i
-                store_through_epilogue(
-                    c, self.kernel, op, (*leading, position, channel), lanes, total
-                )
+                position = dims.minimum(first + i, self._width - 1) if tested else first + i
+                index = (*leading, position, channel)
+                store_through_epilogue(c, self.kernel, op, index, lanes, total.get())
 
-        # Each element of the source is used up before the next is loaded.
-        steps = sorted(
-            itertools.product(self._taps, range(self._positions)),
-            key=lambda s: (s[0][:-1], s[0][-1] * op.dilations[-1] + s[1] * op.strides[-1]),
-        )
         ix.for_vectors(self._channels, self._count, compute)
