@@ -12,7 +12,8 @@ from support.cluster import wait_until
 
 import eyas
 from eyas.batch import cluster
-from eyas.batch.executor import open_executor, run_all, spare_cores
+from eyas.batch.executor import open_executor, run_all
+from eyas.batch.helpers import spare_cores
 
 
 def test_jobs_run_in_other_processes_and_results_keep_their_order():

@@ -1,11 +1,12 @@
-import os
+import time
 
 import numpy as np
 import pytest
 from support.onnx_models import parse_model
 
 import eyas
-from eyas.batch import executor
+from eyas.batch import helpers
+from eyas.compiler.hal.backend import DEFAULT_LINK_OPTIONS
 from eyas.compiler.targets.llvm_cpu import chunks, llvm
 
 MODEL = """
@@ -23,17 +24,19 @@ def compiled_here(monkeypatch):
     """Makes a small model count as a large one, and gathers the units that LLVM gets here."""
     units, compile_object = [], llvm.compile_object
     monkeypatch.setattr(chunks, "_CHUNK_BYTES", 10_000)
-    monkeypatch.setattr(chunks, "_BYTES_PER_PROCESS", 10_000)
-    monkeypatch.setattr(
-        llvm, "compile_object", lambda u, *a, **k: units.append(u) or compile_object(u, *a, **k)
-    )
+
+    def spy(unit, cpu, options=DEFAULT_LINK_OPTIONS, **how):
+        units.extend([] if options.isolated else [unit])
+        return compile_object(unit, cpu, options, **how)
+
+    monkeypatch.setattr(llvm, "compile_object", spy)
     return units
 
 
 def test_chunks_give_the_same_bytes_on_any_number_of_cores(compiled_here, monkeypatch):
     def compile_with(cores):
         compiled_here.clear()
-        monkeypatch.setattr(executor, "spare_cores", lambda: cores)
+        monkeypatch.setattr(helpers, "spare_cores", lambda: cores)
         return eyas.compile(parse_model(MODEL), cache=False), len(compiled_here)
 
     compile_with(1)  # The thread pool's code is compiled only the first time.
@@ -46,11 +49,13 @@ def test_chunks_give_the_same_bytes_on_any_number_of_cores(compiled_here, monkey
 
 
 def test_a_small_model_starts_no_process(monkeypatch):
-    monkeypatch.setattr(executor, "ProcessPool", lambda _: pytest.fail("a pool was started"))
+    monkeypatch.setattr(helpers, "ThreadPoolExecutor", lambda *_: pytest.fail("a pool was started"))
     assert eyas.compile(parse_model(MODEL)).outputs[0].name == "y"
 
 
 def test_a_job_that_fails_in_a_helper_is_run_here(monkeypatch):
-    here = os.getpid()
-    monkeypatch.setattr(executor, "spare_cores", lambda: 2)
-    assert executor.run_with_helpers(lambda n: n // (os.getpid() == here), [1, 2], 2) == [1, 2]
+    monkeypatch.setattr(helpers, "spare_cores", lambda: 2)
+    assert helpers.run_with_helpers(lambda n: time.sleep(0.05) or n, lambda n: n // 0, [1, 2]) == [
+        1,
+        2,
+    ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
@@ -67,28 +66,3 @@ def run_all(
             for future in futures:
                 future.cancel()
         return [future.result() for future in futures]
-
-
-def spare_cores() -> int:
-    """How many workers this process may start. Where it is a worker itself, its pool has them."""
-    return 1 if multiprocessing.parent_process() else default_thread_count()
-
-
-def run_with_helpers(
-    function: Callable[[Job], Result], jobs: Sequence[Job], max_processes: int
-) -> list[Result]:
-    """Like `run_all`, but this process works too, so it does not wait for the others to start.
-
-    It also runs any job that fails in a helper, so errors are raised as if there were none.
-    """
-    helpers = min(max_processes, spare_cores(), len(jobs)) - 1
-    if helpers < 1:
-        return [*map(function, jobs)]
-    with open_executor(helpers) as pool:
-        futures = [pool.submit(function, job) for job in jobs]
-        # The helpers take jobs from the front, and this process from the back.
-        own = {i: function(jobs[i]) for i in reversed(range(len(jobs))) if futures[i].cancel()}
-        return [
-            own[i] if i in own else function(jobs[i]) if future.exception() else future.result()
-            for i, future in enumerate(futures)
-        ]

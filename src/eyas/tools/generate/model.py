@@ -61,7 +61,7 @@ class LanguageModel:
             if raw or not self.vocabulary.chat_template:
                 return self.vocabulary.encode(prompt)
             return self.vocabulary.encode_chat([{"role": "user", "content": prompt}])
-        if not isinstance(prompt, Sequence) or not prompt or not all(map(_is_message, prompt)):
+        if not _are_messages(prompt):
             raise ArgumentError("a prompt is text, or a list of messages with a role and a content")
         return self.vocabulary.encode_chat(prompt)
 
@@ -133,10 +133,12 @@ class LanguageModel:
         return Generation(prompt_tokens, tokens, text.finish(), *rates, reason)
 
 
-def _is_message(message: object) -> bool:
-    return isinstance(message, Mapping) and all(
-        isinstance(message.get(key), str) for key in ("role", "content")
-    )
+def _are_messages(prompt: object) -> bool:
+    def is_message(item: object) -> bool:
+        keys = "role", "content"
+        return isinstance(item, Mapping) and all(isinstance(item.get(key), str) for key in keys)
+
+    return isinstance(prompt, Sequence) and bool(prompt) and all(map(is_message, prompt))
 
 
 class _Text:

@@ -46,7 +46,7 @@ def choose_layouts(function: Function) -> None:
 
 
 def _pool_planes(op: ops.ReduceWindow, channels_last: set[Value]) -> bool:
-    """Pool a channels-first tensor as it lies, each channel as an image, and say if that was done."""
+    """Pool a channels-first tensor as it lies, each channel as an image, if that suits it."""
     turn, rank = op.source.producer, op.source.rank
     if not isinstance(turn, ops.Transpose) or turn.permutation != (0, *range(2, rank), 1):
         return False

@@ -97,7 +97,10 @@ class KernelBuilder:
 
     def pure(self, ty: Ty, instruction: str, *operands: Val, min_depth: int = 0) -> Val:
         """An instruction that cannot trap and reads no changing memory."""
-        depth = max((min_depth, *(operand.depth for operand in operands)))
+        depth = min_depth
+        for operand in operands:
+            if operand.depth > depth:
+                depth = operand.depth
         scope = self.scopes.stack[depth]
         known: Val | None = scope.known.get(instruction)
         if known is None:
@@ -168,6 +171,8 @@ class KernelBuilder:
         """`value` as a `ty`: a number becomes a constant, and a scalar is repeated."""
         if not isinstance(value, Val):
             return self.const(ty, value)
+        if value.ty is ty:
+            return value
         value = self.splat(value, ty.lanes)
         assert value.ty == ty, f"expected {ty.text}, not {value}"
         return value
@@ -255,7 +260,7 @@ class KernelBuilder:
 
     def shuffle(self, a: Val, b: Val, lanes: Sequence[int]) -> Val:
         """Pick two or more lanes from those of `a` followed by those of `b`."""
-        order = self.const_vector(I32, lanes)
+        order = f"<{len(lanes)} x i32> <{', '.join([f'i32 {lane}' for lane in lanes])}>"
         return self.pure(a.ty.vector(len(lanes)), f"shufflevector {a}, {b}, {order}", a, b)
 
     def lane(self, value: Val, index: Arg) -> Val:

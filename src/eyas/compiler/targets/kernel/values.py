@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Final, TypeAlias
 
 import numpy as np
@@ -34,7 +34,7 @@ class Ty:
         return self.vector(1)
 
     def vector(self, lanes: int) -> Ty:
-        return self if lanes == self.lanes else Ty(self.kind, self.bits, lanes)
+        return self if lanes == self.lanes else _interned(self.kind, self.bits, lanes)
 
     def like(self, element: Ty) -> Ty:
         """`element`, with as many lanes as this type."""
@@ -42,7 +42,7 @@ class Ty:
 
     @property
     def as_integer(self) -> Ty:
-        return Ty("i", self.bits, self.lanes)
+        return _interned("i", self.bits, self.lanes)
 
     @cached_property
     def text(self) -> str:
@@ -67,6 +67,9 @@ class Ty:
         half = 1 << (self.bits - 1)
         return "null" if self.kind == "p" else str((int(number) + half) % (2 * half) - half)
 
+
+# A type keeps its text, which is asked for with every instruction.
+_interned: Final = cache(Ty)
 
 I1: Final = Ty("i", 1)
 I8: Final = Ty("i", 8)

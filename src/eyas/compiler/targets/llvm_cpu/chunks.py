@@ -5,6 +5,7 @@ The chunks depend on the code alone, so a module's bytes are the same on any num
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 import re
@@ -18,10 +19,8 @@ from eyas.compiler.targets.kernel.builder import Unit
 from eyas.compiler.targets.llvm_cpu import llvm
 from eyas.compiler.targets.llvm_cpu.description import CpuDescription
 
-# LLVM takes about 1.5 seconds for a megabyte of our IR, and some milliseconds for each chunk.
+# LLVM takes about 1.5 seconds for a megabyte of our IR, and a worker a tenth of one to start.
 _CHUNK_BYTES: Final = 200_000
-# A second of LLVM's time, where a worker takes a third of one to start.
-_BYTES_PER_PROCESS: Final = 600_000
 
 _REFERENCE: Final = re.compile(r"@([-\w$.]+)")
 
@@ -38,13 +37,14 @@ def compile_objects(
 ) -> list[bytes]:
     """Objects that, linked together, define every function of `codes`."""
     chunks = [chunk for code in codes for chunk in split(code)]
-    wanted = sum(_size_bytes(code.unit) for code in codes if code.optimize) // _BYTES_PER_PROCESS
-    compile_chunk = functools.partial(_compile, options=options)
-    if wanted < 2 or options.llvm_arguments:  # What those make LLVM print stays in order.
-        return [*map(compile_chunk, chunks)]
-    from eyas.batch.executor import run_with_helpers
+    here = functools.partial(_compile, options=options)
+    is_large = sum(code.optimize for code in chunks) > 1
+    if not is_large or options.llvm_arguments:  # What those make LLVM print stays in order.
+        return [*map(here, chunks)]
+    from eyas.batch.helpers import run_with_helpers
 
-    return run_with_helpers(compile_chunk, chunks, wanted)
+    isolated = dataclasses.replace(options, isolated=True)
+    return run_with_helpers(here, functools.partial(_compile, options=isolated), chunks)
 
 
 def _size_bytes(unit: Unit) -> int:

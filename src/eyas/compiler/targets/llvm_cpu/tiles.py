@@ -14,7 +14,7 @@ from typing import Final, TypeAlias
 from eyas.compiler.graph.ops.contractions import interleave_of
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim
-from eyas.compiler.targets.kernel.builder import KernelBuilder
+from eyas.compiler.targets.kernel.builder import KernelBuilder, Unit
 from eyas.compiler.targets.kernel.indexing import ceil_divide
 from eyas.compiler.targets.kernel.scalars import Scalars, storage_type
 from eyas.compiler.targets.kernel.values import I16, I32, I64, PTR, Ty, Val
@@ -265,7 +265,17 @@ def _define(
     known: Mapping[str, int] | None = None,
 ) -> Val:
     """`known` has the optional arguments that are built in rather than passed."""
-    known = known or {}
+    name, entries = _micro_kernel_code(tile, rows, vectors, splits, tuple((known or {}).items()))
+    b.unit.entries.update(entries)
+    return b.symbol(name)
+
+
+@functools.lru_cache(maxsize=512)
+def _micro_kernel_code(
+    tile: Tile, rows: int, vectors: int, splits: int, built_in: tuple[tuple[str, int], ...]
+) -> tuple[str, Mapping[str, str]]:
+    """Most of a module's kernels need the same few."""
+    known, unit = dict(built_in), Unit()
     name = f"tile.{rows}x{vectors}of{tile.vectors}.{tile.lhs}.{tile.rhs}.split{splits}"
     name += "".join(f".{key}{value}" for key, value in known.items())
 
@@ -276,8 +286,8 @@ def _define(
         for cell, total in _sums(b, tile, rows, vectors, splits, arguments).items():
             b.store(total, _place(tile, arguments[2], arguments[-1], *cell))
 
-    b.unit.shared(name, [PTR] * 4 + [I64] * (2 + len(_OPTIONAL) - len(known)), emit)
-    return b.symbol(name)
+    unit.shared(name, [PTR] * 4 + [I64] * (2 + len(_OPTIONAL) - len(known)), emit)
+    return name, unit.entries
 
 
 def _place(tile: Tile, target: Val, stride: Val, i: int, j: int) -> Val:
