@@ -110,7 +110,7 @@ def _seconds_each(call: Callable[[], object], count: int) -> float:
     return (time.perf_counter() - start) / count
 
 
-def _latencies(call: Callable[[], object], seconds: float) -> list[float]:
+def latencies(call: Callable[[], object], seconds: float) -> list[float]:
     warm_until = time.perf_counter() + seconds / 5
     typical = _seconds_each(call, 1)
     while time.perf_counter() < warm_until:
@@ -130,7 +130,7 @@ def main() -> None:
     report: dict[str, Any] = {"first_result_at": time.monotonic(), "peak_bytes": _peak_bytes()}
     np.savez(job["outputs"], *outputs_of(results))
     del results
-    report["latencies"] = _latencies(call, job["seconds"]) if job["seconds"] else []
+    report["latencies"] = latencies(call, job["seconds"]) if job["seconds"] else []
     print(json.dumps(report))
 
 

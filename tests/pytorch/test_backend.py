@@ -154,6 +154,25 @@ def test_gradients_agree_through_steps_of_an_optimizer(training):
         assert_agrees(step(ours, compiled), step(theirs, theirs))
 
 
+@pytest.mark.parametrize("norm_first", [False, True])
+@torch.no_grad()
+def test_the_fused_transformer_layers(norm_first):
+    activation = "gelu" if norm_first else "relu"
+    layer = nn.TransformerEncoderLayer(8, 2, 12, 0, activation, 1e-5, True, norm_first).eval()
+    padding, future = torch.arange(5) > torch.tensor([[4], [2]]), torch.ones(5, 5).triu(1).bool()
+
+    def function(x):
+        return (
+            layer(x, src_key_padding_mask=padding),
+            layer(x, future),
+            layer.self_attn(x, x, x, padding),
+            layer.self_attn(x, x, x, need_weights=False)[0],
+        )
+
+    x = torch.randn(2, 5, 8)
+    assert_agrees(torch.compile(function, backend="eyas")(x), function(x))
+
+
 def test_gradients_cross_a_graph_break():
     def function(x):
         y = x.sin()

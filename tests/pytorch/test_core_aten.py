@@ -1,29 +1,31 @@
-"""Every Core ATen op, exported and compiled, against eager PyTorch on its OpInfo samples.
+"""Core ATen and the other imported ops, compiled, against eager PyTorch on its OpInfo samples.
 
 A few samples of each op run by default. With EYAS_ALL_SAMPLES=1, all do.
 """
 
 import pytest
-
-torch = pytest.importorskip("torch")
-pytest.importorskip("expecttest")
-
+import torch
 from support.torch_models import assert_agrees, compiled
-
-pytest.importorskip("expecttest")  # OpInfo needs it.
-from support.torch_op_samples import calls_of, copied, core_ops, share_of  # noqa: E402
-from torch.utils import _pytree as pytree  # noqa: E402
+from support.torch_op_samples import USES_ALL_SAMPLES, aten_ops, calls_of, copied, share_of
+from torch.utils import _pytree as pytree
 
 import eyas
+from eyas.compiler.frontends.pytorch import ops as _registered  # noqa: F401
+from eyas.compiler.frontends.pytorch.registry import is_imported
 
 pytestmark = [pytest.mark.torch, pytest.mark.filterwarnings("ignore::UserWarning")]
 
-CORE_OPS = core_ops()
+OPS = aten_ops()
+CORE_OPS = [name for name, op in OPS.items() if torch.Tag.core in op.tags]
+OTHER_OPS = [name for name in OPS if is_imported(name) and name not in CORE_OPS]
 SAMPLES_IN_A_PROGRAM = 24
 DEFAULT_SAMPLES = 3
 # Some or all samples of these are refused, with these words.
 REFUSED = {
     "as_strided": "outside its operand",
+    "as_strided_copy": "outside its operand",
+    "dropout": "training mode",
+    "scaled_dot_product_attention": "training mode",
     "native_dropout": "training mode",
     "rand": "not supported",
     "randn": "not supported",
@@ -37,11 +39,11 @@ def defined_results(call, args, kwargs):
     if call.op._schema.is_mutable:
         args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
     results = call.op(*args, **kwargs)
-    if name.startswith("empty"):
+    if "empty" in name:
         return torch.zeros_like(results)
     if name == "resize_":
         return results.flatten()[: call.args[0].numel()]
-    if name == "_embedding_bag":
+    if name.startswith("_embedding_bag"):
         return results[0]
     if name == "topk" and args[4:] == (False,):
         return [result.sort(args[2])[0] for result in results]
@@ -70,10 +72,8 @@ def check(calls):
             raise AssertionError(f"{call}: {error}") from None
 
 
-@pytest.mark.parametrize("name", CORE_OPS)
-def test_an_op_agrees_with_eager_or_is_refused(name):
-    calls = share_of(calls_of(CORE_OPS[name]), DEFAULT_SAMPLES)
-    assert calls
+def check_samples(name, calls):
+    calls = share_of(calls, DEFAULT_SAMPLES)
     size = 1 if name in REFUSED else SAMPLES_IN_A_PROGRAM
     for start in range(0, len(calls), size):
         try:
@@ -83,6 +83,19 @@ def test_an_op_agrees_with_eager_or_is_refused(name):
                 raise
 
 
-def test_at_least_95_percent_of_the_ops_have_no_refused_sample():
-    assert REFUSED.keys() <= CORE_OPS.keys()
-    assert len(REFUSED) <= 0.05 * len(CORE_OPS)
+@pytest.mark.parametrize("name", CORE_OPS)
+def test_a_core_op_agrees_with_eager_or_is_refused(name):
+    calls = calls_of(OPS[name])
+    assert calls
+    check_samples(name, calls)
+
+
+def test_at_least_95_percent_of_the_core_ops_may_not_be_refused():
+    assert len(REFUSED.keys() & CORE_OPS) <= 0.05 * len(CORE_OPS)
+
+
+@pytest.mark.parametrize("name", OTHER_OPS if USES_ALL_SAMPLES else share_of(OTHER_OPS, 20))
+def test_another_imported_op_agrees_with_eager_or_is_refused(name):
+    if not (calls := calls_of(OPS[name])):
+        pytest.skip("no OpInfo entry of its name calls it")
+    check_samples(name, calls)

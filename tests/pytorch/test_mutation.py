@@ -99,7 +99,7 @@ def seen_through_dropout(x):
 def test_in_place_ops_agree_and_only_aliased_ones_are_retraced(function):
     x = torch.randn(3, 4)
     program = exported(function, x)
-    assert imports_directly(program.graph_module) == (function is chained)
+    assert imports_directly(program.graph_module) == ("view" not in function.__name__)
     assert_agrees(eyas.compile(program)(x), function(x))
 
 

@@ -5,12 +5,14 @@ import os
 import random
 from typing import NamedTuple
 
+import pytest
 import torch
-from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from eyas.compiler.frontends.pytorch.registry import op_name
+
+op_db = pytest.importorskip("torch.testing._internal.common_methods_invocations").op_db
 
 USES_ALL_SAMPLES = bool(os.environ.get("EYAS_ALL_SAMPLES"))
 # The OpInfo entries that reach an op, where none has the op's own name.
@@ -49,8 +51,10 @@ ENTRIES = {
     "reflection_pad3d": "pad",
     "replication_pad2d": "pad",
     "replication_pad3d": "pad",
-    "upsample_bilinear2d": "interpolate",
-    "upsample_nearest2d": "interpolate",
+    "replication_pad1d": "pad",
+    "grid_sampler": "grid_sample",
+    "linalg_vector_norm": "vector_norm",
+    "_fft_c2c": "fftn ifftn",
 }
 
 
@@ -64,11 +68,11 @@ class Call(NamedTuple):
         return f"{self.op}{shown}"
 
 
-def core_ops():
+def aten_ops():
     qualified = (name.partition("::") for name in torch._C._dispatch_get_all_op_names())
     parts = (name.partition(".") for namespace, _, name in qualified if namespace == "aten")
     ops = (getattr(getattr(torch.ops.aten, stem), end or "default") for stem, _, end in parts)
-    return dict(sorted((op_name(op), op) for op in ops if torch.Tag.core in op.tags))
+    return dict(sorted((op_name(op), op) for op in ops))
 
 
 def share_of(samples, count):
@@ -139,6 +143,7 @@ ADAPTED = {
         "_native_batch_norm_legit",
         lambda call: ((*call.args[:5], *call.args[6:]), {}),
     ),
+    "_native_batch_norm_legit_functional": ("_native_batch_norm_legit", _same),
     "_embedding_bag": ("_embedding_bag_forward_only", _same),
     "alias": ("alias_copy", _same),
     "clamp": ("hardtanh", lambda call: ((*call.args, -1, 1)[:3], {})),
@@ -164,7 +169,8 @@ ADAPTED = {
 def _calls_named(name):
     stem = name.partition(".")[0]
     backward = stem.endswith("backward") or stem == "col2im"
-    recorded = (_recorded(entry, backward) for entry in ENTRIES.get(stem, stem).split())
+    entries = f"interpolate {stem}" if "upsample" in stem else ENTRIES.get(stem, stem)
+    recorded = (_recorded(entry, backward) for entry in entries.split())
     return [call for calls in recorded for call in calls if op_name(call.op) == name]
 
 

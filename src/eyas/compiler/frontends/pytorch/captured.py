@@ -82,7 +82,8 @@ def _split_off_views(graph: Any) -> tuple[Callable[..., list[Any]], list[Any]]:
     """
     results, arguments = graph.output_node().args[0], list(graph.find_nodes(op="placeholder"))
     uses = Counter(_owner(source) for source in {*results} if isinstance(source, torch.fx.Node))
-    tail, outputs = torch.fx.Graph(), []
+    tail = torch.fx.Graph()
+    outputs: list[Any] = []
     given, computed = tail.placeholder("arguments"), tail.placeholder("outputs")
 
     @functools.cache

@@ -41,13 +41,7 @@ def table() -> dict[Any, Any]:
     )
     # Only their decompositions show what these write to, or share memory with.
     whole = IMPORTERS.keys() - {"batch_norm", "type_as"}
-    kept = {op: rule for op, rule in decompositions.items() if op_name(op) not in whole}
-    return kept | {torch.ops.aten.dropout.default: _dropout}
-
-
-def _dropout(x: Any, p: float, train: bool) -> Any:
-    """PyTorch's rule copies the operand, where eager mode gives it back."""
-    return torch.native_dropout(x, p, train)[0] if train and p else torch.ops.aten.alias(x)
+    return {op: rule for op, rule in decompositions.items() if op_name(op) not in whole}
 
 
 def first_line(error: Exception) -> str:

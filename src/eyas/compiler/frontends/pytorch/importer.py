@@ -105,7 +105,7 @@ def _written(program: AtenProgram, at: Location) -> dict[Any, Any]:
     results = graph.output_node().args[0]
     written = {placeholders[name]: results[position] for position, name in program.writes.items()}
     for node in graph.nodes:
-        if (base := mutation.base_of(node)) is not node and base.op == "placeholder":
+        if mutation.functional_name(node) and (base := mutation.base_of(node)).op == "placeholder":
             written[base] = base
     for node in written:
         if node.name not in program.buffers:

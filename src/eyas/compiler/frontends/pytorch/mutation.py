@@ -13,7 +13,7 @@ from typing import Any, Final
 from eyas.compiler.frontends.pytorch.registry import IMPORTERS, op_name
 
 # Each may give back its operand, though its schema does not say so.
-UNDECLARED_VIEWS: Final = frozenset(("dropout", "type_as", "_unsafe_view", "einsum"))
+_UNDECLARED_VIEWS: Final = frozenset(("dropout", "type_as", "_unsafe_view", "einsum"))
 # They change a tensor's shape, which its views and its caller would not follow.
 _RESHAPING: Final = frozenset(("squeeze", "unsqueeze", "transpose", "t", "as_strided", "resize"))
 
@@ -35,8 +35,8 @@ def functional_name(node: Any) -> str | None:
 
 
 def base_of(node: Any) -> Any:
-    """The node that made the tensor which `node` gives after writing to it."""
-    while functional_name(node):
+    """The node that made the tensor which `node` gives back, perhaps after writing to it."""
+    while functional_name(node) or op_name(node.target) == "dropout":
         node = node.args[0]
     return node
 
@@ -50,7 +50,7 @@ def _viewed(node: Any) -> list[Any]:
         is_item = node.target is operator.getitem
         return node.all_input_nodes if is_item or op_name(node.target).startswith("higher") else []
     shares = any(result.alias_info is not None for result in schema.returns)
-    return node.all_input_nodes[:1] if shares or op_name(node.target) in UNDECLARED_VIEWS else []
+    return node.all_input_nodes[:1] if shares or op_name(node.target) in _UNDECLARED_VIEWS else []
 
 
 def writes_are_plain(graph: Any, *, to_inputs: bool) -> bool:
@@ -65,6 +65,9 @@ def writes_are_plain(graph: Any, *, to_inputs: bool) -> bool:
                 return False
             if base.op != "call_function" and not to_inputs:
                 return False
+            owners[node] = {base}
+            continue
+        if (base := base_of(node)) is not node and owners[base] == {base}:
             owners[node] = {base}
             continue
         viewed = set().union(*(owners[source] for source in _viewed(node)))

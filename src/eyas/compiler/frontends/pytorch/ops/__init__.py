@@ -17,8 +17,10 @@ from eyas.compiler.frontends.pytorch.ops import (  # noqa: F401
     pooling,
     reductions,
     resize,
+    searching,
     shapes,
     slicing,
     sources,
     strides,
+    transformer,
 )

@@ -10,6 +10,8 @@ from eyas.compiler.frontends.pytorch.node import Item, Node, tensor
 from eyas.compiler.frontends.pytorch.registry import imports
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.graph.composites import arithmetic, gamma_functions, special_functions
+from eyas.compiler.graph.composites.complex_functions import modulus
+from eyas.compiler.graph.composites.complex_numbers import Complex
 from eyas.compiler.ir.core import Value
 from eyas.format.dtypes import DType
 
@@ -180,3 +182,22 @@ def where(b: GraphBuilder, node: Node, condition: Value, x: Item, y: Item) -> Va
 @imports(*_overloads("masked_fill"))
 def masked_fill(b: GraphBuilder, node: Node, x: Value, mask: Value, fill: Item) -> Value:
     return where(b, node, mask, fill, x)
+
+
+@imports("fmax", "fmin")
+def extreme_of_numbers(b: GraphBuilder, node: Node, x: Value, y: Value) -> Value:
+    x, y = node.operands(x, y)
+    either = b.select(arithmetic.is_nan(b, y), x, b.apply(node.name[1:], x, y))
+    return b.select(arithmetic.is_nan(b, x), y, either)
+
+
+@imports("hypot")
+def hypotenuse(b: GraphBuilder, node: Node, x: Value, y: Value) -> Value:
+    return modulus(b, Complex(*b.broadcast_together(*node.operands(x, y))))
+
+
+@imports("round.decimals")
+def round_to_digits(b: GraphBuilder, node: Node, x: Value, digits: int) -> Value:
+    scale, undo = ("mul", "div") if digits >= 0 else ("div", "mul")
+    factor = 10.0 ** abs(digits)
+    return b.apply(undo, b.apply("round_even", b.apply(scale, *node.operands(x), factor)), factor)

@@ -153,3 +153,10 @@ def distances_among(b: GraphBuilder, node: Node, x: Value, order: float) -> Valu
     pairs = np.triu_indices(node.static(x.shape[0], "the number of rows"), 1)
     rows = (indexing.take_clamped(b, x, b.constant(i, DType.I64), 0) for i in pairs)
     return _norm(b, b.sub(*node.operands(*rows)), order, [1], False)
+
+
+@imports("var_mean.correction")
+def variance_and_mean(
+    b: GraphBuilder, node: Node, x: Value, dim: Axes, correction: float | None, keep: bool
+) -> list[Value]:
+    return [variance(b, node, x, dim, correction, keep), mean(b, node, x, dim, keep, None)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeAlias
 
 from eyas.compiler.frontends.pytorch.node import Node
 from eyas.compiler.frontends.pytorch.ops.pooling import for_each_rank
@@ -19,13 +19,16 @@ from eyas.compiler.ir.dims import Dim, Shape
 from eyas.format.dtypes import DType
 
 _KERNELS: Final = {
-    "upsample_linear1d.vec": Kernel(),
-    "upsample_bilinear2d.vec": Kernel(),
-    "upsample_trilinear3d.vec": Kernel(),
-    "upsample_bicubic2d.vec": Kernel(-0.75),
-    "_upsample_bilinear2d_aa.vec": Kernel(),
-    "_upsample_bicubic2d_aa.vec": Kernel(-0.5),
+    "upsample_linear1d": Kernel(),
+    "upsample_bilinear2d": Kernel(),
+    "upsample_trilinear3d": Kernel(),
+    "upsample_bicubic2d": Kernel(-0.75),
+    "_upsample_bilinear2d_aa": Kernel(),
+    "_upsample_bicubic2d_aa": Kernel(-0.5),
 }
+
+
+Scales: TypeAlias = Sequence[float | None] | None
 
 
 class _Axis(NamedTuple):
@@ -36,32 +39,32 @@ class _Axis(NamedTuple):
 
 
 def _axes(
-    b: GraphBuilder, node: Node, x: Value, sizes: Shape | None, scales: Sequence[float] | None
+    b: GraphBuilder, node: Node, x: Value, sizes: Shape | None, scales: Scales
 ) -> Iterator[_Axis]:
     """PyTorch computes coordinates in f32, and its rounding decides which element is nearest."""
     dtype = DType.F64 if x.dtype is DType.F64 else DType.F32
     for i, old in enumerate(x.shape[2:]):
+        scale = scales[i] if scales else None
         if sizes is not None:
-            yield _Axis(i + 2, old, sizes[i], b.div(b.scalar(old, dtype), sizes[i]))
+            ratio = b.div(b.scalar(old, dtype), sizes[i])
+            yield _Axis(i + 2, old, sizes[i], b.constant(1 / scale, dtype) if scale else ratio)
             continue
-        assert scales is not None
-        if float(scales[i] * 256).is_integer():
-            new = old * int(scales[i] * 256) // 256
+        assert scale is not None
+        if float(scale * 256).is_integer():
+            new = old * int(scale * 256) // 256
         else:
-            new = node.bind(b.mul(b.scalar(old, DType.F64), scales[i]))
-        yield _Axis(i + 2, old, new, b.constant(1 / scales[i], dtype))
+            new = node.bind(b.mul(b.scalar(old, DType.F64), scale))
+        yield _Axis(i + 2, old, new, b.constant(1 / scale, dtype))
 
 
 @imports(
     *for_each_rank("upsample_nearest{}d.vec"), *for_each_rank("_upsample_nearest_exact{}d.vec")
 )
-def nearest(
-    b: GraphBuilder, node: Node, x: Value, sizes: Shape | None, scales: Sequence[float] | None
-) -> Value:
+def nearest(b: GraphBuilder, node: Node, x: Value, sizes: Shape | None, scales: Scales) -> Value:
     for axis, old, new, step in _axes(b, node, x, sizes, scales):
         factor = dims.floordiv(new, old)
         is_whole = isinstance(factor, int) and factor * old == new
-        if is_whole and (scales is None or scales[axis - 2] == factor):
+        if is_whole and (scales is None or scales[axis - 2] in (None, factor)):
             x = indexing.repeat(b, x, replaced((1,) * x.rank, axis, factor), whole=False)
             continue
         places = b.convert(indexing.positions(b, new), step.dtype)
@@ -70,18 +73,22 @@ def nearest(
     return x
 
 
-@imports(*_KERNELS)
+@imports(*(f"{name}.vec" for name in _KERNELS))
 def interpolate(
     b: GraphBuilder,
     node: Node,
     x: Value,
     sizes: Shape | None,
     aligned: bool,
-    scales: Sequence[float] | None,
+    scales: Scales,
 ) -> Value:
     if not x.dtype.is_float:
         raise node.unsupported(f"interpolating {x.dtype} is not supported", "convert it to floats")
-    kernel, is_smoothing, y = _KERNELS[node.name], "_aa" in node.name, widened(b, x)
+    kernel, is_smoothing, y = (
+        _KERNELS[node.name.removesuffix(".vec")],
+        "_aa" in node.name,
+        widened(b, x),
+    )
     for axis, old, new, step in _axes(b, node, x, sizes, scales):
         if new == old and (is_smoothing or kernel.radius == 1 or folding.splat_of(step) == 1):
             continue
@@ -103,6 +110,20 @@ def interpolate(
         else:
             y = resize.resample(b, y, axis, places, kernel, renormalize=False)
     return y
+
+
+@imports(*for_each_rank("upsample_nearest{}d"), *for_each_rank("_upsample_nearest_exact{}d"))
+def nearest_to_size(
+    b: GraphBuilder, node: Node, x: Value, sizes: Shape, *scales: float | None
+) -> Value:
+    return nearest(b, node, x, sizes, scales)
+
+
+@imports(*_KERNELS)
+def interpolate_to_size(
+    b: GraphBuilder, node: Node, x: Value, sizes: Shape, aligned: bool, *scales: float | None
+) -> Value:
+    return interpolate(b, node, x, sizes, aligned, scales)
 
 
 @imports("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")

@@ -83,7 +83,7 @@ def squeeze(b: GraphBuilder, node: Node, x: Value, dim: int | Sequence[int] | No
     return b.reshape(x, (size for axis, size in enumerate(x.shape) if axis not in dropped))
 
 
-@imports("permute")
+@imports("permute", "permute_copy")
 def permute(b: GraphBuilder, node: Node, x: Value, order: Sequence[int]) -> Value:
     return b.transpose(x, (axis_of(x, dim) for dim in order))
 

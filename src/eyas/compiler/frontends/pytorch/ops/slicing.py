@@ -100,7 +100,7 @@ def chunk(b: GraphBuilder, node: Node, x: Value, parts: int, dim: int) -> list[V
     return split_evenly(b, node, x, dims.ceildiv(x.shape[dim], parts), dim)
 
 
-@imports("unbind.int")
+@imports("unbind.int", "unbind_copy.int")
 def unbind(b: GraphBuilder, node: Node, x: Value, dim: int) -> list[Value]:
     return [indexing.element_at(b, x, axis_of(x, dim), i) for i in range(len(node.traced))]
 

@@ -39,7 +39,7 @@ def new_full(
     return full(b, node, shape, fill)
 
 
-@imports("new_zeros", "new_ones", "new_empty")
+@imports("new_zeros", "new_ones", "new_empty", "new_empty_strided")
 def new_blank(b: GraphBuilder, node: Node, x: Value, shape: Shape, *options: object) -> Value:
     return blank(b, node, shape)
 
