@@ -77,6 +77,12 @@ def _mobilenetv2() -> nn.Module:
     return _calibrated(_Outputs(hf.MobileNetV2ForImageClassification(config), "logits"))
 
 
+def _convnext_t() -> nn.Module:
+    # The usual small layer scale would hide the blocks' errors.
+    config = hf.ConvNextConfig(num_labels=1000, layer_scale_init_value=0.5)
+    return _Outputs(hf.ConvNextForImageClassification(config), "logits")
+
+
 def _swin_t() -> nn.Module:
     # The exporter fails on this model's default attention.
     config = hf.SwinConfig(num_labels=1000, attn_implementation="eager")
@@ -110,6 +116,8 @@ _BUILDERS: Final[dict[str, Callable[[], nn.Module]]] = {
     "gpt2": lambda: _hidden("openai-community/gpt2", use_cache=False),
     "whisper": lambda: _hidden("openai/whisper-tiny", encoder=True),
     "efficientnet_b0": _efficientnet_b0,
+    "convnext_t": _convnext_t,
+    "wav2vec2": lambda: _hidden("facebook/wav2vec2-base-960h"),
     "swin_t": _swin_t,
     "roberta": lambda: _hidden("FacebookAI/roberta-base"),
     "unet": lambda: _calibrated(_UNet()),

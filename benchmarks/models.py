@@ -125,13 +125,15 @@ SETS: Final = {
     ),
     # Models that Eyas was not tuned on, at odd sizes. Once one has been, replace it.
     "wide": (
-        Model("efficientnet_b0", _floats(3, 3, 203, 187), _export),
+        Model("convnext_t", _floats(2, 3, 203, 187), _export),
+        Model("wav2vec2", _floats(1, 37011), _export),
         Model("swin_t", _floats(1, 3, 252, 236), _export),
         Model("roberta", _tokens(3, 45), _export),
         Model("unet", _floats(1, 3, 184, 248), _export),
         Model("detr", _floats(1, 3, 333, 427), _export),
         Model("bart_encoder", _tokens(1, 93), _export),
     ),
+    "tuned": (Model("efficientnet_b0", _floats(3, 3, 203, 187), _export),),
 }
 MODELS: Final = {model.name: model for models in SETS.values() for model in models}
 
