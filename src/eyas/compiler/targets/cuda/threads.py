@@ -51,6 +51,14 @@ class GpuIndexer(Indexer):
         self.b.store(value, self.address(base, offset, value.ty), align=alignment_of(value.ty))
 
     def _atom(self, atom: Atom, symbol_value: Callable[[Symbol], Val]) -> Val:
+        """A thread's index is split by nested divisions, each of which occurs many times."""
+        known: Val | None = self.b.scopes.recall((atom, symbol_value))
+        if known is None:
+            known = self._narrowed(atom, symbol_value)
+            self.b.scopes.remember((atom, symbol_value), known, known.depth)
+        return known
+
+    def _narrowed(self, atom: Atom, symbol_value: Callable[[Symbol], Val]) -> Val:
         """Divides in 32 bits, at a quarter of the cost, where bounds prove that this is enough."""
         if isinstance(atom, Call) and atom.function == "floordiv":
             bounds = [dims.bounds(operand) for operand in atom.operands]
