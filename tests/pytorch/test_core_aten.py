@@ -31,12 +31,14 @@ REFUSED = {
     "randn": "not supported",
     "randperm": "not supported",
 }
+# For a row of one element, eager f32 gives 2e-4 where the answer is 0, so eager f64 is the oracle.
+INEXACT_IN_EAGER = {"native_layer_norm_backward.default"}
 
 
 def defined_results(call, args, kwargs):
     """What PyTorch specifies of the results, and of what the op writes to."""
     name = call.op.__name__.partition(".")[0]
-    if call.op._schema.is_mutable:
+    if call.op._schema.is_mutable or name == "batch_norm":
         args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
     results = call.op(*args, **kwargs)
     if "empty" in name:
@@ -64,7 +66,12 @@ def check(calls):
 
     actual = compiled(run, *tensors, cache=False)(*tensors)
     actual = iter(actual if isinstance(actual, tuple) else [actual])
-    for call, expected in zip(calls, run(*tensors), strict=True):
+    if calls[0].op.__name__ in INEXACT_IN_EAGER:
+        exact = run(*(tensor.double() for tensor in tensors))
+        expectations = pytree.tree_map_only(torch.Tensor, torch.Tensor.float, exact)
+    else:
+        expectations = run(*tensors)
+    for call, expected in zip(calls, expectations, strict=True):
         expected = [leaf for leaf in pytree.tree_leaves(expected) if leaf is not None]
         try:
             assert_agrees([next(actual) for _ in expected], expected)

@@ -103,6 +103,8 @@ def _recorded(entry, backward):
         if info.name.rpartition(".")[2] != entry:
             continue
         dtype = torch.float32 if info.supports_dtype(torch.float32, "cpu") else torch.int64
+        if not info.supports_dtype(dtype, "cpu"):
+            continue
         torch.manual_seed(0)
         for sample in share_of(list(info.sample_inputs("cpu", dtype, backward)), 50):
             # In inference mode, the recorder sees composite ops before they are taken apart.

@@ -39,6 +39,7 @@ _COMPOSITES: Final[dict[str, Callable[[GraphBuilder, Value], Value]]] = {
     "erfinv": special_functions.erf_inv,
     "lgamma": gamma_functions.log_gamma,
     "rsqrt": special_functions.reciprocal_root,
+    "angle": lambda b, x: b.select(b.apply("lt", x, 0), math.pi, b.minimum(b.apply("abs", x), 0)),
     "exp2": lambda b, x: b.apply("pow", 2, x),
     "log2": lambda b, x: b.div(b.apply("log", x), math.log(2)),
     "log10": lambda b, x: b.div(b.apply("log", x), math.log(10)),

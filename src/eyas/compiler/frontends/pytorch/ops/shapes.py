@@ -15,7 +15,7 @@ from eyas.format.dtypes import DType
 
 
 @imports("alias", "clone", "contiguous", "detach", "lift_fresh", "lift_fresh_copy", "detach_copy")
-@imports("resolve_conj", "resolve_neg")
+@imports("resolve_conj", "resolve_neg", "real")
 def identity(b: GraphBuilder, node: Node, x: Value, *memory_format: object) -> Value:
     return x
 
