@@ -40,6 +40,8 @@ def defined_results(call, args, kwargs):
     name = call.op.__name__.partition(".")[0]
     if call.op._schema.is_mutable or name == "batch_norm":
         args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
+    if name == "masked_select":  # Export bounds the result by the size before broadcasting.
+        args = torch.broadcast_tensors(*args)
     results = call.op(*args, **kwargs)
     if "empty" in name:
         return torch.zeros_like(results)
