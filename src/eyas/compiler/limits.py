@@ -6,7 +6,7 @@ Each is far above real models. They keep a small file from filling the memory or
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Sequence, Sized
+from collections.abc import Collection, Hashable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from typing import Final
 
@@ -88,6 +88,13 @@ class ImportBudget:
     def __init__(self, inlined_ops: int) -> None:
         self._ops_left = MAX_IMPORTS_OF_AN_OP * inlined_ops
         self._depth = 0
+        self._added: set[Hashable] = set()
+
+    def add_once(self, key: Hashable, ops: int) -> None:
+        """For ops that the source does not spell out. The key's later imports add nothing."""
+        if key not in self._added:
+            self._added.add(key)
+            self._ops_left += MAX_IMPORTS_OF_AN_OP * ops
 
     @contextmanager
     def deeper(self, ops: int = 0) -> Iterator[None]:

@@ -212,6 +212,8 @@ class Walker:
                     node.static(sum(value.shape), "a size that its definition needs")
             raise node.unsupported("the standard gives no definition for these inputs")
         node.accept(*node.attributes)
+        own_ops = sum(len(graph.node) for inner in function.node for graph in subgraphs(inner))
+        self._budget.add_once((node.location, node.op_type, *node.proto.output), own_ops)
         opsets = _function_opsets(
             function, {**node.scope.opsets, plain_domain(node.proto.domain): node.version}
         )
