@@ -1,6 +1,7 @@
 import concurrent.futures
 import os
 import pickle
+import time
 import weakref
 
 import numpy as np
@@ -190,7 +191,9 @@ def test_a_module_for_another_machine_fails_only_when_called(program):
     check_random_call(eyas.load(module_bytes(program, [f"llvm-cpu:{other}", "llvm-cpu"])), 0)
 
 
-def test_a_huge_arena_is_given_back_when_the_shapes_change():
+@pytest.fixture
+def greedy():
+    """A model whose arenas are huge, and a weak reference to each that it has had."""
     blocks = []
 
     def allocate_huge(size_bytes):
@@ -202,7 +205,25 @@ def test_a_huge_arena_is_given_back_when_the_shapes_change():
         return b.scan("add", b.scan("add", x, 0), 0)
 
     model = eyas.load(module_bytes(build(twice_scanned, TensorType((N,), DType.F32))))
-    model = with_options(model, allocate_block=allocate_huge)
+    return with_options(model, allocate_block=allocate_huge), blocks
+
+
+def test_a_huge_arena_is_given_back_when_the_shapes_change(greedy):
+    model, blocks = greedy
     for length in 3, 3, 2:
         np.testing.assert_array_equal(model(np.ones(length, np.float32)), [1, 3, 6][:length])
     assert [block() is None for block in blocks] == [True, False]
+
+
+@pytest.mark.parametrize("keeps_calling", [False, True])
+def test_a_huge_arena_is_given_back_after_a_while(greedy, monkeypatch, keeps_calling):
+    monkeypatch.setattr("eyas.runtime.frame._HUGE_SECONDS", 0.01)
+    (model, blocks), x = greedy, np.ones(3, np.float32)
+    model(x)
+    for _ in range(10_000):
+        if blocks[0]() is None:
+            break
+        time.sleep(0.001)
+        assert not keeps_calling or model(x).tolist() == [1, 3, 6]
+    assert blocks[0]() is None
+    assert model(x).tolist() == [1, 3, 6]

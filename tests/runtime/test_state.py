@@ -158,6 +158,17 @@ def test_sessions_are_independent_and_can_be_reset_set_and_pickled(counter_bytes
         model.state["a"] = [1, 2]
 
 
+def test_state_can_be_an_input_but_not_an_output_buffer():
+    def step(b, s, x):
+        new = b.add(b.slice_axis(x, 0, 3, 4, -1), 10)
+        return {"a": new}, [b.mul(x, b.reduce("add", new, [0]))]
+
+    model = eyas.load(module_bytes(stateful(step, {"a": INITIAL["a"]}, ROW)))
+    assert model(model.state["a"][:]).tolist() == [0, 46, 92, 138]
+    with pytest.raises(eyas.ArgumentError, match="is state"):
+        model.run([INITIAL["a"]], out=model.state["a"])
+
+
 def test_concurrent_calls_on_one_session_lose_no_update(counter_bytes):
     model = eyas.load(counter_bytes)
     work = lambda: [model(np.ones(4, np.float32)) for _ in range(500)]  # noqa: E731

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import itertools
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Final
@@ -22,6 +24,7 @@ Shapes = list[tuple[int, ...]]
 # One huge call should not hold its arena for ever. Beside the work of such a call, faulting the
 # pages in again costs little.
 _MOST_KEPT_BYTES: Final = 256 << 20
+_HUGE_SECONDS: Final = 10.0
 MISSING: Final = -1  # A capacity that nothing fits, so that the callee asks.
 
 
@@ -83,13 +86,36 @@ class Frame(CallWords):
         outputs: Sequence[TensorSpec],
         arena_blocks: int,
         allocate_block: Callable[[int], Array],
+        drop_if_idle: Callable[[Frame], bool],
     ) -> None:
         super().__init__(inputs, outputs, arena_blocks)
+        self._drop_if_idle = drop_if_idle
+        self._expiry: threading.Timer | None = None
         self._allocate_block = allocate_block
         self._blocks: dict[int, Array] = {}
         self.input_shapes: Shapes | None = None
         self._result_memories = [ResultMemory(spec.dtype) for spec in outputs]
         self.foreseen_results: list[Callable[[], Array]] | None = None
+
+    @property
+    def _is_huge(self) -> bool:
+        return sum(block.nbytes for block in list(self._blocks.values())) > _MOST_KEPT_BYTES
+
+    def _expire_later(self) -> None:
+        """No call with other shapes may ever come, and sizes may come from data."""
+        reference = weakref.ref(self)
+
+        def expire() -> None:
+            if (frame := reference()) and frame._is_huge and not frame._drop_if_idle(frame):
+                frame.input_shapes = None  # Its next call then starts by letting the arena go.
+                frame._expire_later()
+
+        if self._expiry:
+            self._expiry.cancel()
+        self._expiry = threading.Timer(_HUGE_SECONDS, expire)
+        self._expiry.daemon = True
+        with contextlib.suppress(RuntimeError):  # There may be no thread to be had.
+            self._expiry.start()
 
     def _release_arena(self) -> None:
         self._blocks.clear()
@@ -97,7 +123,7 @@ class Frame(CallWords):
 
     def set_input_shapes(self, shapes: Shapes) -> None:
         self.input_shapes = self.foreseen_results = None
-        if sum(block.nbytes for block in self._blocks.values()) > _MOST_KEPT_BYTES:
+        if self._is_huge:
             self._release_arena()
         super().set_input_shapes(shapes)
         self.input_shapes = shapes
@@ -124,6 +150,8 @@ class Frame(CallWords):
                 self._blocks.pop(index, None)  # Before its successor is allocated.
                 self.buffers[2 * index + 1] = MISSING
                 memory = self._blocks[index] = self._allocate_block(size_bytes)
+                if self._is_huge:
+                    self._expire_later()
         except ArgumentError:
             raise
         except (MemoryError, OSError, OverflowError, ValueError):

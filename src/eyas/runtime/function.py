@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import numbers
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
@@ -28,7 +29,7 @@ from eyas.runtime.interpreter import Interpreter
 from eyas.runtime.memory import DATA_OFFSET, allocate_pages, pointer_at
 from eyas.runtime.results import Results
 from eyas.runtime.signature import TensorSpec
-from eyas.runtime.state import State
+from eyas.runtime.state import State, is_state
 from eyas.runtime.watchdog import watched
 
 _ABSENT: Final = object()
@@ -70,7 +71,7 @@ class Function:
         load: Callable[[], LoadedVariant],
         state: State,
     ) -> None:
-        self._state = state
+        self._state, self._has_state = state, bool(state)
         self._file, self._index, self._options, self._load = file, index, options, load
         self._description = description = file.program.functions[index]
         self.name = description.name
@@ -136,6 +137,8 @@ class Function:
         # A small model's whole call is a few microseconds, so the usual path is all inline.
         if named or len(values) != len(self.inputs):
             values = self._in_order(values, named)
+        if self._has_state:  # The call may overwrite state while it still reads its inputs.
+            values = [value.copy() if is_state(value) else value for value in values]
         try:
             frame, entry = idle = self._idle.pop()
         except IndexError:
@@ -185,7 +188,7 @@ class Function:
     def _new_frame(self) -> tuple[Frame, Entry]:
         loaded, options = self._load(), self._options
         blocks = self._description.arena_blocks
-        frame = Frame(self.inputs, self.outputs, blocks, options.allocate_block)
+        frame = Frame(self.inputs, self.outputs, blocks, options.allocate_block, _dropper(self))
         frame.call[Call.CONSTANTS] = ctypes.addressof(loaded.constants)
         frame.call[Call.THREADS] = options.threads
         loaded.device.prepare(frame.call)
@@ -215,8 +218,8 @@ class Function:
                 raise ArgumentError(f"{what} must be a NumPy array of {spec.dtype.name}")
             if not buffer.flags.carray:
                 raise ArgumentError(f"{what} must be writable, aligned and C-contiguous")
-            if any(np.may_share_memory(buffer, other) for other in others):
-                raise ArgumentError(f"{what} overlaps an input or another output")
+            if is_state(buffer) or any(np.may_share_memory(buffer, other) for other in others):
+                raise ArgumentError(f"{what} overlaps an input or another output, or is state")
             others.append(buffer)
         return supplied
 
@@ -233,6 +236,20 @@ class Function:
         if status == Status.CANCELLED:
             return DeadlineError(f"the call of {self.name!r} ran past its timeout")
         return ExecutionError(f"the call ended with status {Status(status).name}")
+
+
+def _dropper(function: Function) -> Callable[[Frame], bool]:
+    reference = weakref.ref(function)
+
+    def drop_if_idle(frame: Frame) -> bool:
+        idle = owner._idle if (owner := reference()) else []
+        try:
+            idle.remove(next(pair for pair in list(idle) if pair[0] is frame))
+        except (StopIteration, ValueError):
+            return False
+        return True
+
+    return drop_if_idle
 
 
 def with_state(entry: Entry, call: Words, state: State) -> Entry:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import mmap
+import os
 import threading
 from collections.abc import Iterator, Mapping
 
@@ -25,8 +26,12 @@ class State(Mapping[str, Array]):
         self._specs = {p.name: TensorSpec.read(p, file) for p in file.program.state}
         self._arrays: dict[str, Array] = {}
         self.addresses = (ctypes.c_int64 * len(self._specs))()
-        # Calls on one session take turns.
-        self.lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}
+
+    @property
+    def lock(self) -> threading.Lock:
+        """Calls on one session take turns. It is by process: a child may inherit one held."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
     def reset(self) -> None:
         """Go back to the initial values. Arrays taken from here before no longer follow calls."""
@@ -64,12 +69,23 @@ class State(Mapping[str, Array]):
         return f"<eyas.State {', '.join(map(str, self._specs.values()))}>"
 
 
+class _StatePages(mmap.mmap):
+    pass
+
+
+def is_state(value: object) -> bool:
+    """Whether it is an array of any session's state, or a view of one."""
+    while isinstance(value, np.ndarray):
+        value = value.base
+    return isinstance(value, _StatePages)
+
+
 def _allocate(spec: TensorSpec, index: int) -> Array:
     """Zeros cost nothing until they are written, so a long cache takes only what it has used."""
     shape = tuple(map(int, spec.shape))
     size_bytes = math.prod(shape) * spec.dtype.itemsize
     try:
-        mapping = mmap.mmap(-1, size_bytes + mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
+        mapping = _StatePages(-1, size_bytes + mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
     except (OSError, OverflowError):
         raise OutOfMemoryError(f"cannot allocate {size_bytes:,} bytes for {spec}") from None
     # Tensors that are used together should not all start in the same cache set.
