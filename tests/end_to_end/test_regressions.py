@@ -7,12 +7,16 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from support.guard_pages import guarded_copy
 from support.onnx_models import one_node_model, parse_model, run_onnxruntime
 from support.programs import assert_close, lowered
 
 import eyas
+from eyas.api import CompileRequest, compile_and_map
+from eyas.compiler import CompileOptions
 from eyas.compiler.frontends.onnx import import_onnx
 from eyas.compiler.vm.serialize import serialize
+from eyas.runtime.module import run_options
 
 MAPPINGS = Path("/proc/self/smaps")
 
@@ -45,3 +49,11 @@ def test_products_of_many_clamped_sizes_compile_promptly():
     expected = run_onnxruntime(model, inputs)
     for result, wanted in zip(eyas.compile(model).run(inputs), expected, strict=True):
         assert_close(result, wanted)
+
+
+def test_an_unoptimised_kernel_reads_no_more_than_one_float():
+    text = """g (float x, float y) => (float a, float b, float c) {
+        less = Less(x, y)  a = Where(less, x, y)  b = Abs(x)  c = Neg(y) }"""
+    request = CompileRequest(("llvm-cpu",), options=CompileOptions(optimize=False))
+    model = eyas.Module(compile_and_map(parse_model(text), request), run_options())
+    assert model(*(guarded_copy(np.array(x, np.float32), "after") for x in (-2, 3))) == (-2, 2, -3)

@@ -26,7 +26,7 @@ from eyas.compiler.targets.cuda.sort import sort
 from eyas.compiler.targets.cuda.stages import Stage, emit_kernel
 from eyas.compiler.targets.cuda.winograd import result_transform, source_transform
 from eyas.compiler.targets.kernel.builder import Unit
-from eyas.compiler.targets.kernel.llvm import run_job
+from eyas.compiler.targets.kernel.llvm import kernel_level, run_job
 from eyas.compiler.targets.kernel.llvm_worker import Job
 from eyas.compiler.targets.kernel.products import product_of
 from eyas.errors import ArgumentError, UnsupportedModelError, unknown_name
@@ -81,7 +81,7 @@ def compile_ptx(unit: Unit, gpu: GpuDescription, options: LinkOptions) -> str:
         triple="nvptx64-nvidia-cuda",
         cpu=gpu.name,
         features=f"+ptx{gpu.ptx_version}",
-        optimize=options.optimize,
+        level=kernel_level(options),
         assembly=True,
     )
     return run_job(job, options).decode()

@@ -15,6 +15,11 @@ from eyas.compiler.targets.kernel.llvm_worker import Job
 from eyas.errors import CrashError
 
 
+def kernel_level(options: LinkOptions) -> int:
+    """Never 0, at which LLVM reads a whole vector for one float, past the end of a buffer."""
+    return 2 if options.optimize else 1
+
+
 def run_job(job: Job, options: LinkOptions) -> bytes:
     if options.llvm_arguments or options.isolated:
         return run_worker(options.llvm_arguments, job)

@@ -20,7 +20,7 @@ class Job(TypedDict):
     triple: str
     cpu: str
     features: str
-    optimize: bool
+    level: int  # Of optimisation.
     assembly: bool  # Otherwise an object file.
 
 
@@ -39,7 +39,7 @@ def emit(job: Job) -> bytes:
     machine = llvm.Target.from_triple(job["triple"]).create_target_machine(
         cpu=job["cpu"],
         features=job["features"],
-        opt=2 if job["optimize"] else 0,
+        opt=job["level"],
         reloc="pic",
         codemodel="small",
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from eyas.compiler.hal.backend import DEFAULT_LINK_OPTIONS, LinkOptions
 from eyas.compiler.targets.kernel.builder import Unit
-from eyas.compiler.targets.kernel.llvm import run_job
+from eyas.compiler.targets.kernel.llvm import kernel_level, run_job
 from eyas.compiler.targets.kernel.llvm_worker import Job
 from eyas.compiler.targets.kernel.llvm_worker import host_cpu_name as host_cpu_name
 from eyas.compiler.targets.llvm_cpu.description import CpuDescription
@@ -22,21 +22,23 @@ def compile_object(
     *,
     optimize: bool = True,
 ) -> bytes:
-    return run_job(_job(unit, cpu, optimize and options.optimize, assembly=False), options)
+    return run_job(
+        _job(unit, cpu, kernel_level(options) if optimize else 0, assembly=False), options
+    )
 
 
 def compile_assembly(
     unit: Unit, cpu: CpuDescription, options: LinkOptions = DEFAULT_LINK_OPTIONS
 ) -> str:
-    return run_job(_job(unit, cpu, options.optimize, assembly=True), options).decode()
+    return run_job(_job(unit, cpu, kernel_level(options), assembly=True), options).decode()
 
 
-def _job(unit: Unit, cpu: CpuDescription, optimize: bool, assembly: bool) -> Job:
+def _job(unit: Unit, cpu: CpuDescription, level: int, assembly: bool) -> Job:
     return Job(
         text=module_text(unit, cpu),
         triple=cpu.triple,
         cpu="x86-64" if cpu.architecture == "x86_64" else "generic",
         features=",".join(f"+{feature}" for feature in cpu.features),
-        optimize=optimize,
+        level=level,
         assembly=assembly,
     )
