@@ -94,3 +94,16 @@ def test_a_residual_is_overwritten_only_where_each_element_is_read_once(finish, 
     *arguments, result, _ = dispatch.bindings
     assert (result in arguments) == reuses
     assert_all_agree(module, [sample(200, 200) / 14, sample(200, 40)])
+
+
+@pytest.mark.parametrize("dtype", [DType.F32, DType.BF16])
+@pytest.mark.parametrize("shape", [(1100, 41), (300, 203), (3, 130, 100), (9000, 5)])
+def test_one_row_streams_large_weights(shape, dtype):
+    weights, bias = sample(*shape).astype(dtype.numpy), sample(shape[-1])
+
+    def layer(b, x):
+        product = b.contract(x, b.convert(b.constant(weights), DType.F32))
+        return b.apply("gelu", b.add(product, b.constant(bias)))
+
+    module = build(layer, tensor(*shape[:-2], M, shape[-2]))
+    assert_all_agree(module, *([sample(*shape[:-2], m, shape[-2])] for m in (0, 1, 2)))

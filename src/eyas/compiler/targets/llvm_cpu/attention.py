@@ -96,7 +96,7 @@ class Attention(Chain):
             with b.loop(0, rows[1] - rows[0]) as row:
                 line = self.line(c, scores, row)
                 multiply_rows(second, [line], [sums])
-                second.finish_row(self.kernel, sums, rows[0] + row, self.row_factors(c, line))
+                second.finish_row(self.kernel, sums, rows[0] + row, None, self.row_factors(c, line))
 
         def mix_tiles() -> None:
             with b.loop(0, rows[1] - rows[0]) as row:

@@ -25,6 +25,7 @@ from eyas.compiler.targets.llvm_cpu.launch import (
     balanced_tile,
 )
 from eyas.compiler.targets.llvm_cpu.panels import TiledProduct, epilogue_cost, rows_at_once
+from eyas.compiler.targets.llvm_cpu.streaming import add_row_products, stream_columns, stream_count
 from eyas.compiler.targets.llvm_cpu.tiles import Panel, Sums, choose_tile
 from eyas.compiler.targets.llvm_cpu.weights import depth_block, is_packable
 from eyas.format.abi import WORD_BYTES
@@ -34,6 +35,7 @@ from eyas.format.dtypes import DType
 _WORKGROUPS_PER_THREAD: Final = 8
 # The columns whose partial sums are kept between blocks of depth.
 _MAX_BLOCK_COLUMNS: Final = 256
+_LEAST_STREAMED_BYTES: Final = 1 << 16
 _SHORT_DEPTH: Final = 512
 # A smaller product does not repay the time to compile a tile of its own.
 _LEAST_INLINED_COST: Final = 1 << 20
@@ -44,6 +46,9 @@ class Contraction(Schedule):
 
     The groups of a convolution are its batches. They go inside the rows, and share their table.
     """
+
+    # Up to this many rows each stream the weights by themselves.
+    streamed_rows = 1
 
     def __init__(
         self, kernel: KernelFunction, cpu: CpuDescription, anchor: Op, depth_multiple: int = 1
@@ -63,7 +68,7 @@ class Contraction(Schedule):
         rows, size = dims.minimum(self._max_rows, product.rows), tile.element_bytes
         self._table = self.scratch.take(rows * product.taps * WORD_BYTES)
         kept = rows * self._max_columns if self._is_blocked else tile.rows * tile.columns
-        self._sums = self.scratch.take(kept * size)
+        self._sums = self.scratch.take(dims.maximum(kept, tile.rows * tile.columns) * size)
         if product.is_padded:
             self._zeros = self.scratch.take(product.groups * product.depth * size)
         if self._is_packed:
@@ -134,10 +139,57 @@ class Contraction(Schedule):
         if self._is_blocked:
             column_blocks = b.max(column_blocks, ceil_divide(columns, self._max_columns))
         column_axis = Axis(columns, balanced_tile(columns, column_blocks, tile.columns))
+        if self._streams():
+            width = stream_count(tile, dims.estimate(product.columns)) * tile.columns
+            streamed = balanced_tile(columns, wanted, width)
+            column_axis = Axis(columns, b.select(self._is_streamed(c), streamed, column_axis.tile))
         axes = [Axis(batch, b.const(I64, 1)), row_axis]
         return [*(reversed(axes) if product.groups > 1 else axes), column_axis]
 
+    def _streams(self) -> bool:
+        product = self._product
+        is_large = dims.estimate(product.rhs.tensor.size_bytes) >= _LEAST_STREAMED_BYTES
+        return (
+            self._is_packed
+            and is_large
+            and (product.taps, product.groups) == (1, 1)
+            and not product.is_padded
+        )
+
+    def _is_streamed(self, c: Context) -> Val:
+        return c.ix.holds([self.streamed_rows - self._product.rows if self._streams() else -1])
+
     def emit(self, c: Context, workgroup: Workgroup) -> None:
+        c.b.branch(
+            self._is_streamed(c),
+            lambda: self._emit_streams(c, workgroup),
+            lambda: self._emit_tiles(c, workgroup),
+        )
+
+    def _emit_streams(self, c: Context, workgroup: Workgroup) -> None:
+        b, ix, product, tile = c.b, c.ix, self._product, self._tile
+        (batch, _), rows, columns = workgroup.spans
+        tiled = TiledProduct(c, product, tile, ix.index(batch, product.batch))
+        sums, all_columns = c.scratch(self._sums), dims.estimate(product.columns)
+        width = stream_count(tile, all_columns) * tile.columns
+        with b.loop(*columns, width) as first, ix.loop(product.rows, rows) as row:
+            for offset in range(0, width, tile.vector.lanes):
+                b.store(b.const(tile.vector, 0), b.offset(sums, offset, tile.vector))
+            start = product.lhs_row(tiled.batch, row, (0,) * len(product.tap_shape))[0]
+            lhs = c.address_of(product.lhs, start)
+            self.stream(c, sums, lhs, batch, stream_columns(first, tile, all_columns))
+            span = first, b.min(first + width, columns[1])
+            tiled.finish_row(self.kernel, sums, ix.value(row), span)
+
+    def stream(self, c: Context, sums: Val, row: Val, batch: Val, columns: list[Val]) -> None:
+        """Add to `sums` the products of a row with the panels that start at `columns`."""
+        b, all_depth = c.b, c.ix.value(self._product.depth)
+        with b.loop(0, all_depth, self._depth_block) as k:
+            panels = [self._packed_panel(c, batch, k, column) for column in columns]
+            depth = b.min(all_depth - k, self._depth_block)
+            add_row_products(self._tile, sums, b.offset(row, k, self._tile.vector), depth, panels)
+
+    def _emit_tiles(self, c: Context, workgroup: Workgroup) -> None:
         b, ix, product, tile = c.b, c.ix, self._product, self._tile
         (batch, _), rows, columns = workgroup.spans
         is_grouped = product.groups > 1

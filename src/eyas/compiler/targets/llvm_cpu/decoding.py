@@ -122,4 +122,6 @@ class _Finish(_Transform):
                 place = b.offset(self.sums(c, batch, row, part), column, vector)
                 total.set(total.get() + b.load(vector, place))
             b.store(total.get(), b.offset(sums, column, vector))
-        second.finish_row(self.kernel, sums, row, self.row_factors(c, self.scores(c, batch, row)))
+        second.finish_row(
+            self.kernel, sums, row, None, self.row_factors(c, self.scores(c, batch, row))
+        )

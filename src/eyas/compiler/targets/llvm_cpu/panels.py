@@ -154,13 +154,25 @@ class TiledProduct:
             store_through_epilogue(self.c, kernel, product.op, index, columns[j][1], total)
 
     def finish_row(
-        self, kernel: KernelFunction, sums: Val, row: Val, factors: Callable[[Val], Val] | None
+        self,
+        kernel: KernelFunction,
+        sums: Val,
+        row: Val,
+        columns: Span | None = None,
+        factors: Callable[[Val], Val] | None = None,
     ) -> None:
-        """As `finish`, for all columns of one row."""
-        b, tile = self.c.b, self.tile
-        with b.loop(0, self.c.ix.value(self.product.columns), tile.columns) as column:
-            part = b.offset(sums, column, tile.vector)
-            self.finish(kernel, part, row, b.const(I64, 1), column, factors)
+        """As `finish`, for `columns` of one row, by default all."""
+        b, ix, product, vector = self.c.b, self.c.ix, self.product, self.tile.vector
+
+        def store(column: Dim, lanes: Lanes) -> None:
+            offset = ix.value(column) - (columns[0] if columns else 0)
+            total = b.load(vector, b.offset(sums, offset, vector))
+            if factors is not None:
+                total *= factors(b.const(I64, 0))
+            index = product.result_index(self.batch, ix.index(row, product.rows), column)
+            store_through_epilogue(self.c, kernel, product.op, index, lanes, total)
+
+        ix.for_vectors(product.columns, vector.lanes, store, columns)
 
     def finish(
         self,

@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator
-from typing import Final
+import itertools
+from collections.abc import Callable, Iterator
 
 from eyas.compiler.flow.ops import KernelFunction
 from eyas.compiler.graph import ops
-from eyas.compiler.graph.ops.quantized import GROUP_MULTIPLE
 from eyas.compiler.ir.core import Op
 from eyas.compiler.targets.kernel.builder import KernelBuilder
 from eyas.compiler.targets.kernel.scalars import Scalars, storage_type
 from eyas.compiler.targets.kernel.values import I64, PTR, Val
 from eyas.compiler.targets.llvm_cpu.contraction import Contraction
-from eyas.compiler.targets.llvm_cpu.description import LINE_BYTES, CpuDescription
-from eyas.compiler.targets.llvm_cpu.launch import Context, Span, Workgroup
+from eyas.compiler.targets.llvm_cpu.description import CpuDescription
+from eyas.compiler.targets.llvm_cpu.launch import Context, Span
 from eyas.compiler.targets.llvm_cpu.panels import TiledProduct
 from eyas.compiler.targets.llvm_cpu.tiles import Tile
 from eyas.compiler.targets.llvm_cpu.weights import is_packable
 from eyas.format.dtypes import DType
-
-# Up to this many rows, each converts the integers again. For more, a panel is widened once.
-_FEW_ROWS: Final = 2
-_PARTIAL_SUMS: Final = 2
-_PREFETCH_BYTES: Final = 2048
-_MOST_UNROLLED_ROWS: Final = 32
 
 
 def has_quantized_weights(kernel: KernelFunction, product: Op) -> bool:
@@ -35,29 +27,24 @@ def has_quantized_weights(kernel: KernelFunction, product: Op) -> bool:
 
 
 class QuantizedContraction(Contraction):
+    # Each converts the integers again. For more rows, a panel is widened once.
+    streamed_rows = 2
+
     def __init__(self, kernel: KernelFunction, cpu: CpuDescription, anchor: Op) -> None:
         weights = anchor.operands[1].producer
         assert isinstance(weights, ops.Dequantize)
         self._weights = weights
         super().__init__(kernel, cpu, anchor, depth_multiple=weights.group)
 
-    def emit(self, c: Context, workgroup: Workgroup) -> None:
-        c.b.branch(
-            c.ix.holds([_FEW_ROWS - self._product.rows]),
-            lambda: self._multiply_rows(c, *workgroup.spans[1:]),
-            functools.partial(super().emit, c, workgroup),
-        )
+    def _streams(self) -> bool:
+        return True
 
-    def _multiply_rows(self, c: Context, rows: Span, columns: Span) -> None:
-        b, product, zero = c.b, self._product, c.b.const(I64, 0)
-        tiled, sums = TiledProduct(c, product, self._tile, 0), c.scratch(self._sums)
-        with b.loop(*columns, self._tile.columns) as column, c.ix.loop(product.rows, rows) as row:
-            lhs = c.address_of(product.lhs, product.lhs_row(0, row, ())[0])
-            self._call(c, "multiply", (zero, c.ix.value(product.depth)), column, sums, lhs)
-            tiled.finish(self.kernel, sums, c.ix.value(row), zero + 1, column)
+    def stream(self, c: Context, sums: Val, row: Val, batch: Val, columns: list[Val]) -> None:
+        depths = c.b.const(I64, 0), c.ix.value(self._product.depth)
+        self._call(c, _PanelKernel.multiply, depths, columns, sums, row)
 
     def fill_panel(self, tiled: TiledProduct, panel: Val, depths: Span, column: Val) -> Val:
-        self._call(tiled.c, "widen", depths, column, panel)
+        self._call(tiled.c, _PanelKernel.widen, depths, [column], panel)
         return self._addresses(tiled.c, depths[0], column + self._tile.columns)[0]
 
     def _addresses(self, c: Context, k: Val, column: Val) -> list[Val]:
@@ -70,81 +57,87 @@ class QuantizedContraction(Contraction):
             addresses.append(c.b.offset(c.buffers[value], offset, storage_type(value.dtype)))
         return addresses
 
-    def _call(self, c: Context, action: str, depths: Span, column: Val, *pointers: Val) -> None:
+    def _call(
+        self,
+        c: Context,
+        action: Callable[..., None],
+        depths: Span,
+        columns: list[Val],
+        *pointers: Val,
+    ) -> None:
         op, tile = self._weights, self._tile
-        name = f"quantized.{action}.{tile.vectors}.{op.bits}by{op.group}.{op.scales.dtype}"
-        arguments = depths[1] - depths[0], *self._addresses(c, depths[0], column), *pointers
+        shape = f"{len(columns)}x{tile.vectors}.{op.bits}by{op.group}.{op.scales.dtype}"
+        panels = [
+            address for column in columns for address in self._addresses(c, depths[0], column)
+        ]
 
         def emit(b: KernelBuilder) -> None:
-            getattr(_PanelKernel(b, tile, op), action)(*b.parameters[3:])
+            depth, *addresses = b.parameters
+            kernel = _PanelKernel(b, tile, op, depth, addresses[: len(panels)])
+            action(kernel, *addresses[len(panels) :])
 
-        c.b.call(c.b.unit.shared(name, [I64] + [PTR] * (len(arguments) - 1), emit), *arguments)
+        types = [I64, *[PTR] * (len(panels) + len(pointers))]
+        function = c.b.unit.shared(f"quantized.{action.__name__}.{shape}", types, emit)
+        c.b.call(function, depths[1] - depths[0], *panels, *pointers)
 
 
 class _PanelKernel:
-    """A function whose first parameters are a depth, and a panel's words and scales."""
+    """Works on panels side by side. `addresses` has the words and the scales of each."""
 
-    def __init__(self, b: KernelBuilder, tile: Tile, op: ops.Dequantize) -> None:
-        self._b, self._tile, self._op = b, tile, op
-        self._depth, self._words, self._scales = b.parameters[:3]
+    def __init__(
+        self, b: KernelBuilder, tile: Tile, op: ops.Dequantize, depth: Val, addresses: list[Val]
+    ) -> None:
+        self._b, self._tile, self._op, self._depth = b, tile, op, depth
+        self._words, self._scales = addresses[::2], addresses[1::2]
         self._scalars = Scalars(b, tile.cpu)
-        is_short = op.group <= _MOST_UNROLLED_ROWS
-        self._unrolled = op.group if is_short else GROUP_MULTIPLE
 
-    def _line(self, base: Val, number: Val, dtype: DType, extra: int = 0) -> list[Val]:
+    def _line(self, panels: list[Val], number: Val, dtype: DType) -> Iterator[Val]:
         b, tile, lanes = self._b, self._tile, self._tile.vector.lanes
         stored = storage_type(dtype).vector(lanes)
-        start = b.offset(base, number * tile.columns, stored)
-        offsets = range(extra * tile.columns, (extra + 1) * tile.columns, lanes)
-        return [b.load(stored, b.offset(start, offset, stored)) for offset in offsets]
+        for panel, offset in itertools.product(panels, range(0, tile.columns, lanes)):
+            start = b.offset(panel, number * tile.columns, stored)
+            yield b.load(stored, b.offset(start, offset, stored))
 
-    def _group_scales(self, k: Val) -> list[Val]:
+    def _group_scales(self, k: Val) -> Iterator[Val]:
         dtype, number = self._op.scales.dtype, self._b.binary("udiv", k, self._op.group)
-        return [
+        return (
             self._scalars.from_storage(v, dtype) for v in self._line(self._scales, number, dtype)
-        ]
+        )
 
-    def _rows(self, k: Val) -> Iterator[tuple[int, list[Val]]]:
-        """The integers of the unrolled rows from `k` on, as floats."""
-        b, op = self._b, self._op
-        first = k >> op.rows_per_word.bit_length() - 1
-        line_bytes = self._tile.columns * op.words.dtype.size_bytes
-        lines = self._unrolled // op.rows_per_word
-        for ahead in range(0, lines * line_bytes, LINE_BYTES):
-            b.prefetch(b.offset(b.offset(self._words, first * line_bytes), ahead + _PREFETCH_BYTES))
-        for line in range(lines):
-            words = self._line(self._words, first, op.words.dtype, line)
-            for field in range(op.rows_per_word):
-                row = [self._scalars.field_as_float(word, field, op.bits) for word in words]
-                yield line * op.rows_per_word + field, row
+    def _for_group(self, first: Val, take: Callable[[Val, int, Val], None]) -> None:
+        """Gives `take` each row of a group, the number of a vector in it, and that as floats."""
+        b, op, per_word = self._b, self._op, self._op.rows_per_word
+        first_line = first >> per_word.bit_length() - 1
+        with b.loop(0, op.group // per_word) as line:
+            for j, word in enumerate(self._line(self._words, first_line + line, op.words.dtype)):
+                for field in range(per_word):
+                    k = (first_line + line) * per_word + field
+                    take(k, j, self._scalars.field_as_float(word, field, op.bits))
 
     def widen(self, panel: Val) -> None:
-        b, tile, group = self._b, self._tile, self._op.group
-        with b.loop(0, self._depth, group) as first:
-            scales = self._group_scales(first)
-            with b.loop(0, group, self._unrolled) as step:
-                start = b.offset(panel, (first + step) * tile.columns, tile.vector)
-                for i, row in self._rows(first + step):
-                    for j, (integers, scale) in enumerate(zip(row, scales, strict=True)):
-                        offset = i * tile.columns + j * tile.vector.lanes
-                        b.store(integers * scale, b.offset(start, offset, tile.vector))
+        b, tile = self._b, self._tile
 
-    def multiply(self, target: Val, lhs: Val) -> None:
-        """One row by the panel. A group is summed first, and then scaled."""
-        b, vector, group = self._b, self._tile.vector, self._op.group
-        zero, columns = b.const(vector, 0), range(self._tile.vectors)
-        totals = [b.variable(zero) for _ in columns]
-        with b.loop(0, self._depth, group) as first:
-            sums = [[b.variable(zero) for _ in range(_PARTIAL_SUMS)] for _ in columns]
-            with b.loop(0, group, self._unrolled) as step:
-                start = b.offset(lhs, first + step, vector)
-                for i, row in self._rows(first + step):
-                    element = b.load(vector.element, b.offset(start, i, vector))
-                    for integers, partial in zip(row, sums, strict=True):
-                        part = partial[i % _PARTIAL_SUMS]
-                        part.set(b.fma(element, integers, part.get()))
-            for total, scale, partial in zip(totals, self._group_scales(first), sums, strict=True):
-                whole = functools.reduce(Val.__add__, (part.get() for part in partial))
-                total.set(b.fma(whole, scale, total.get()))
-        for j, total in enumerate(totals):
-            b.store(total.get(), b.offset(target, j * vector.lanes, vector))
+        def store(k: Val, j: int, integers: Val) -> None:
+            line = b.offset(panel, k * tile.columns, tile.vector)
+            b.store(integers * scales[j], b.offset(line, j * tile.vector.lanes, tile.vector))
+
+        with b.loop(0, self._depth, self._op.group) as first:
+            scales = list(self._group_scales(first))
+            self._for_group(first, store)
+
+    def multiply(self, totals: Val, row: Val) -> None:
+        """A group is summed first, and then scaled."""
+        b, vector = self._b, self._tile.vector
+
+        def add_product(k: Val, j: int, integers: Val) -> None:
+            element = b.load(vector.element, b.offset(row, k, vector), fixed=True)
+            sums[j].set(b.fma(element, integers, sums[j].get()))
+
+        with b.loop(0, self._depth, self._op.group) as first:
+            sums = [
+                b.variable(b.const(vector, 0)) for _ in range(len(self._words) * self._tile.vectors)
+            ]
+            self._for_group(first, add_product)
+            for j, scale in enumerate(self._group_scales(first)):
+                place = b.offset(totals, j * vector.lanes, vector)
+                b.store(b.fma(sums[j].get(), scale, b.load(vector, place)), place)
