@@ -13,7 +13,9 @@ import flatbuffers
 import numpy as np
 
 from eyas.format import schema_generated
-from eyas.format.module import Program
+from eyas.format.module import Program, SourceMap
+
+_GENERATED: Any = schema_generated  # It has no types.
 
 
 def pack(program: Program) -> bytes:
@@ -24,10 +26,31 @@ def pack(program: Program) -> bytes:
 
 def unpack(data: bytes) -> Program:
     """FlatBuffers does not verify what it reads, so `data` must have passed its checksum."""
-    root: Any = schema_generated.Program
-    table: Any = schema_generated.ProgramT
-    program: Program = _from_table(table.InitFromObj(root.GetRootAs(data)), Program)
-    return program
+    whole = _GENERATED.Program.GetRootAs(data)
+    reader: Any = _WithoutSourceMap()
+    reader.Init(data, whole._tab.Pos)
+    program: Program = _from_table(_GENERATED.ProgramT.InitFromObj(reader), Program)
+    source_map = whole.SourceMap()
+    return dataclasses.replace(program, source_map=source_map and _UnreadSourceMap(source_map))
+
+
+class _WithoutSourceMap(schema_generated.Program):
+    def SourceMap(self) -> None:
+        return None
+
+
+class _UnreadSourceMap(SourceMap):
+    """Only tools want it, and reading it would be most of the time of loading a small module."""
+
+    def __init__(self, reader: Any) -> None:
+        vars(self)["_reader"] = reader
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.__dataclass_fields__:
+            raise AttributeError(name)
+        table = _GENERATED.SourceMapT.InitFromObj(self._reader)
+        vars(self).update(vars(_from_table(table, SourceMap)))
+        return getattr(self, name)
 
 
 @functools.cache
