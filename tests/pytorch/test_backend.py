@@ -1,6 +1,7 @@
 """`torch.compile(model, backend="eyas")`."""
 
 import copy
+import sys
 
 import pytest
 import torch
@@ -78,6 +79,8 @@ def test_writes_to_inputs_and_views_behave_as_in_eager():
 CHANGES = {
     "in place": lambda model: model[3].weight[5, 1].add_(1),
     "through data": lambda model: model[3].weight.data.mul_(2),
+    "one element through data": lambda model: model[3].weight.data[5, 1].add_(9),
+    "through NumPy": lambda model: model[3].weight.detach().numpy()[5].__iadd__(9),
     "new data": lambda model: setattr(model[3].weight, "data", -model[3].weight.data),
     "replaced": lambda model: setattr(model[0], "bias", nn.Parameter(model[0].bias + 1)),
     "buffer": lambda model: model[1].running_mean.add_(1),
@@ -94,6 +97,31 @@ def test_weights_are_never_stale(change, width):
     for _ in range(3):
         assert_agrees(compiled(x), model(x))
         change(model)
+
+
+@torch.no_grad()
+def test_a_weight_that_numpy_can_write_to_is_not_compiled_in(programs):
+    model, x = network(300), torch.randn(3, 4)
+    view, compiled = model[3].weight.detach().numpy(), torch.compile(model, backend="eyas")
+    for _ in range(2):
+        assert_agrees(compiled(x), model(x))
+        view[5, 1] += 9
+    assert [len(program.weights) for program in programs] == [7]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+@torch.no_grad()
+def test_weights_from_a_mapped_file_are_compiled_in_and_watched(programs, tmp_path):
+    model, x = network(300), torch.randn(3, 4)
+    torch.save(model.state_dict(), tmp_path / "weights.pt")
+    model.load_state_dict(torch.load(tmp_path / "weights.pt", mmap=True), assign=True)
+    compiled = torch.compile(model, backend="eyas")
+    for _ in range(2):
+        assert_agrees(compiled(x), model(x))
+        torch.save(model.state_dict(), tmp_path / "copy.pt")  # It takes pointers, and only reads.
+    assert [len(program.weights) for program in programs] == [8]
+    model[3].weight.data[5, 1] += 9
+    assert_agrees(compiled(x), model(x))
 
 
 @torch.no_grad()

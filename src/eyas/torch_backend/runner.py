@@ -28,9 +28,10 @@ class _Variant:
     def __init__(
         self, graph: CapturedGraph, arguments: Sequence[Any], frozen: Collection[int]
     ) -> None:
-        weights = {position: arguments[position] for position in sorted(frozen)}
-        self.weights = FrozenWeights(weights)
-        program, passed = graph.program(weights)
+        self.frozen = FrozenWeights({position: arguments[position] for position in sorted(frozen)})
+        # Copies, since NumPy's views of the weights themselves could write to them unseen.
+        copies = {position: x.detach().clone() for position, x in self.frozen.weights.items()}
+        program, passed = graph.program(copies)
         self._passed = [(position, graph.orders[position]) for position in passed]
         self._output_count = graph.output_count
         options = run_options(threads=min(torch.get_num_threads(), MAX_THREADS))
@@ -72,21 +73,21 @@ class Runner:
 
     def _find(self, arguments: Sequence[Any]) -> _Variant | None:
         for variant in self._variants:
-            if variant.weights.are_in(arguments):
+            if not variant.frozen.changed_in(arguments):
                 return variant
         return None
 
     def _compile(self, arguments: Sequence[Any]) -> _Variant:
         kept = []
         for variant in self._variants:
-            weights = variant.weights
-            changed = weights.changed_in(arguments)
-            if 2 * len(changed) <= len(weights.positions):  # The same model: they may change again.
-                self._frozen -= changed
-            elif not weights.changed_in(dict(zip(weights.positions, weights.tensors, strict=True))):
+            frozen = variant.frozen
+            changed = frozen.changed_in(arguments)
+            if 2 * len(changed) <= len(frozen.weights):  # The same model: they may change again.
+                self._frozen.difference_update(changed)
+            elif not frozen.changed_in(frozen.weights):
                 kept.append(variant)  # It is another model's.
         self._compiles += 1
-        frozen = self._frozen if self._compiles <= _MAX_FROZEN_COMPILES else ()
-        variant = _Variant(self._graph, arguments, frozen)
+        wanted = self._frozen if self._compiles <= _MAX_FROZEN_COMPILES else ()
+        variant = _Variant(self._graph, arguments, wanted)
         self._variants = [*kept, variant]
         return variant
