@@ -28,17 +28,31 @@ def graph_ops(module, kind):
 
 @pytest.mark.parametrize("width", [N, 61])
 @pytest.mark.parametrize(("size", "stride", "padding"), [(3, 2, 1), (2, 2, 0), (3, 1, 2)])
-def test_a_channels_first_pool_keeps_its_layout(width, size, stride, padding):
+@pytest.mark.parametrize("combiner", ["max", "add"])
+def test_a_channels_first_pool_keeps_its_layout(combiner, width, size, stride, padding):
     window = ops.Window((size,) * 2, (stride,) * 2, (1, 1), (padding,) * 2, (padding,) * 2)
 
     def pool(b, x):
-        return b.move_axis(b.reduce_window("max", b.move_axis(x, 1, -1), window), -1, 1)
+        return b.move_axis(b.reduce_window(combiner, b.move_axis(x, 1, -1), window), -1, 1)
 
     module = build(pool, tensor(2, 5, M, width))
     assert not graph_ops(module, ops.Transpose)
     calls = [[sample(2, 5, 7, n)] for n in ([61] if width == 61 else [3, 16, 17, 50])]
     calls[-1][0][1, 2, 3, 20] = np.nan
     assert_all_agree(module, *calls)
+
+
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 3)])
+def test_a_lone_light_convolution_keeps_its_layout(stride, dilation):
+    filter = sample(3, 3, 3, 13)
+    window = ops.Window((3, 3), (stride,) * 2, (dilation,) * 2, (1, 2), (3, 0))
+
+    def convolve(b, x):
+        return b.move_axis(b.convolve(b.move_axis(x, 1, -1), b.constant(filter), window), -1, 1)
+
+    module = build(convolve, tensor(2, 3, M, N))
+    assert not graph_ops(module, ops.Convolve)
+    assert_all_agree(module, [sample(2, 3, 9, 41)], [sample(2, 3, 3, 5)])
 
 
 @pytest.mark.parametrize("width", [N, 5, 14, 45])

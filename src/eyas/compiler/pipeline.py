@@ -14,6 +14,7 @@ from eyas.compiler.graph.passes.choose_layouts import choose_layouts
 from eyas.compiler.graph.passes.compress_weights import compress_weights
 from eyas.compiler.graph.passes.fold_constants import fold_constants
 from eyas.compiler.graph.passes.insert_size_checks import insert_size_checks
+from eyas.compiler.graph.passes.keep_planes import keep_planes
 from eyas.compiler.graph.passes.narrow_products import narrow_products
 from eyas.compiler.graph.passes.prepare_anchors import prepare_anchors
 from eyas.compiler.graph.passes.simplify import simplify
@@ -54,6 +55,7 @@ PIPELINE: Final[tuple[Phase, ...]] = (
             on_functions(simplify),  # Before folding, so that broadcasts are not expanded.
             on_functions(narrow_products),
             on_functions(fold_constants, optional=True),
+            on_functions(keep_planes, optional=True),
             on_functions(choose_layouts, optional=True),
             on_functions(simplify),
             on_module(compress_weights),

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Final, TypeVar
+from typing import TypeVar
 
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.builder import GraphBuilder
-from eyas.compiler.ir import dims
 from eyas.compiler.ir.builtin import Function
 from eyas.compiler.ir.core import Op, Value
 from eyas.compiler.ir.types import TensorType
 
 T = TypeVar("T")
-
-# Lanes then run along a row, which must fill a few vectors.
-_LEAST_PLANE_WIDTH: Final = 16
 
 
 def choose_layouts(function: Function) -> None:
@@ -27,8 +23,6 @@ def choose_layouts(function: Function) -> None:
     """
     channels_last: set[Value] = set()
     for op in list(function.walk()):
-        if isinstance(op, ops.ReduceWindow) and _pool_planes(op, channels_last):
-            continue
         if isinstance(op, ops.WindowOp):
             channels_last.add(op.result)
         if not isinstance(op, ops.GraphOp) or op.block is None:
@@ -43,25 +37,6 @@ def choose_layouts(function: Function) -> None:
             if transpose.source in channels_last:
                 channels_last.add(result)
             op.replace([b.transpose(result, permutation)])
-
-
-def _pool_planes(op: ops.ReduceWindow, channels_last: set[Value]) -> bool:
-    """Pool a channels-first tensor as it lies, each channel as an image, if that suits it."""
-    turn, rank = op.source.producer, op.source.rank
-    if not isinstance(turn, ops.Transpose) or turn.permutation != (0, *range(2, rank), 1):
-        return False
-    before = turn.source.producer
-    if op.block is None or (isinstance(before, ops.Transpose) and before.source in channels_last):
-        return False
-    if dims.estimate(op.result.shape[-2]) < _LEAST_PLANE_WIDTH:
-        return False
-    b, (batch, channels, *extents) = GraphBuilder(op.block, op, op.location), turn.source.shape
-    planes = b.reshape(turn.source, (batch * channels, *extents, 1))
-    pooled = b.reshape(
-        b.reduce_window(op.combiner, planes, op.window), (batch, channels, *op.positions)
-    )
-    op.replace([b.transpose(pooled, turn.permutation)])
-    return True
 
 
 def _transpose_to_sink(op: Op, channels_last: set[Value]) -> ops.Transpose | None:

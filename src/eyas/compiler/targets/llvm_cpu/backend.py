@@ -23,6 +23,7 @@ from eyas.compiler.targets.llvm_cpu.host import generate_host
 from eyas.compiler.targets.llvm_cpu.launch import Schedule, emit_kernel
 from eyas.compiler.targets.llvm_cpu.linker import Image, link
 from eyas.compiler.targets.llvm_cpu.loops import Loops
+from eyas.compiler.targets.llvm_cpu.planes import Planes, suits_planes
 from eyas.compiler.targets.llvm_cpu.quantized import QuantizedContraction, has_quantized_weights
 from eyas.compiler.targets.llvm_cpu.rows import Rows
 from eyas.compiler.targets.llvm_cpu.scan import Scan
@@ -56,6 +57,8 @@ def choose_schedules(kernel: KernelFunction, cpu: CpuDescription) -> list[Schedu
             return [SourceTransform(kernel, cpu, op)]
         if isinstance(op, ops.WinogradResult):
             return [ResultTransform(kernel, cpu, op)]
+        if suits_planes(op):
+            return [Planes(kernel, cpu, op)]
         if suits_windows(op, cpu):
             return [Windows(kernel, cpu, op)]
     return [Loops(kernel, cpu)]
