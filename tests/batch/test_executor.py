@@ -96,5 +96,5 @@ def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
 
 def test_a_cluster_without_dask_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(eyas.ExecutionError, match=r"eyas\[dask\]"), open_executor(scheduler=""):
+    with pytest.raises(eyas.ExecutionError, match="`dask` extra"), open_executor(scheduler=""):
         pass

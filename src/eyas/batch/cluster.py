@@ -19,7 +19,7 @@ def cluster_executor(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise ExecutionError("a cluster needs Dask: pip install 'eyas[dask]'") from None
+        raise ExecutionError("a cluster needs Dask; install Eyas with its `dask` extra") from None
     # Given no address, Dask would start a cluster of its own.
     if not address.strip():
         raise ArgumentError("the scheduler's address is empty")

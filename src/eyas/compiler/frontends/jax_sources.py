@@ -47,7 +47,7 @@ def _jax(name: str) -> Any:
     try:
         return importlib.import_module("jax")
     except ImportError:
-        cause = f"reading {name} needs JAX; install it with `pip install 'eyas[jax]'`"
+        cause = f"reading {name} needs JAX; install Eyas with its `jax` extra"
         raise UnsupportedModelError(cause) from None
 
 

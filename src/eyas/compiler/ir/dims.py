@@ -8,7 +8,7 @@ split by a reshape add up to itself again. Division rounds down, and `a // 0` is
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Final, TypeAlias
 
@@ -204,6 +204,19 @@ def as_atom(dim: Dim) -> Atom | None:
 def as_symbol(dim: Dim) -> Symbol | None:
     atom = as_atom(dim)
     return atom if isinstance(atom, Symbol) else None
+
+
+def outer_operation(dim: Expr) -> tuple[str, Sequence[Dim]]:
+    """The last step in computing `dim`, which is no lone symbol: its function and its operands."""
+    if (atom := as_atom(dim)) is not None:
+        assert isinstance(atom, Call), f"{atom} is not bound"
+        return atom.function, atom.operands
+    terms = dim.ordered_terms()
+    if len(terms) > 1:
+        return "add", [from_terms(dict([term])) for term in terms]
+    ((monomial, coefficient),) = terms
+    factors: list[Dim] = [factor.dim for factor in monomial]
+    return "mul", factors if coefficient == 1 else [*factors, coefficient]
 
 
 def symbols_of(dims: Dim | Iterable[Dim]) -> frozenset[Symbol]:

@@ -13,7 +13,7 @@ from eyas.compiler.hal import ops as hal
 from eyas.compiler.ir import conditions, dims
 from eyas.compiler.ir.builtin import Function, Module, Return
 from eyas.compiler.ir.core import Block, Builder, Op, Value
-from eyas.compiler.ir.dims import Call, Dim, Expr, Symbol
+from eyas.compiler.ir.dims import Dim, Expr, Symbol
 from eyas.compiler.ir.location import NamedLocation, located
 from eyas.compiler.ir.rewrite import remove_dead_ops
 from eyas.compiler.vm import ops as vm
@@ -21,12 +21,6 @@ from eyas.errors import CompileError
 from eyas.format.bytecode import Opcode
 from eyas.format.dtypes import DType
 
-_OPCODES: Final = {
-    "floordiv": Opcode.FLOORDIV,
-    "min": Opcode.MIN,
-    "max": Opcode.MAX,
-    "broadcast": Opcode.BROADCAST,
-}
 _LARGEST: Final = (1 << 63) - 1
 
 
@@ -84,19 +78,8 @@ class _Lowering:
         if not isinstance(dim, Expr):
             # A larger size could only overflow, which the sum that it is part of will report.
             return self._emit(Opcode.CONST, value=max(min(dim, _LARGEST), -_LARGEST)).result
-        atom = dims.as_atom(dim)
-        if atom is not None:
-            assert isinstance(atom, Call), f"{atom} is not bound"
-            return self._fold(_OPCODES[atom.function], [*map(self._size, atom.operands)])
-        terms = dim.ordered_terms()
-        if len(terms) > 1:
-            return self._fold(Opcode.ADD, [self._size(dims.from_terms(dict([t]))) for t in terms])
-        ((monomial, coefficient),) = terms
-        factors: list[Dim] = [
-            *(atom.dim for atom in monomial),
-            *([] if coefficient == 1 else [coefficient]),
-        ]
-        return self._fold(Opcode.MUL, [*map(self._size, factors)])
+        function, operands = dims.outer_operation(dim)
+        return self._fold(Opcode[function.upper()], [*map(self._size, operands)])
 
     def _check(self, condition: Dim, message: str, *values: Dim) -> None:
         self._emit(Opcode.CHECK, *map(self._size, (condition, *values)), message=message)

@@ -69,7 +69,7 @@ class Fetch(Step):
             from huggingface_hub import hf_hub_download
         except ImportError:
             raise FileAccessError(
-                "a hub file needs the hub extra: pip install 'eyas[hub]'"
+                "a hub file needs huggingface_hub; install Eyas with its `hub` extra"
             ) from None
         hub = self.hub_file
         for name in hub.file, *hub.extra_files:

@@ -14,7 +14,7 @@ from eyas.errors import UnsupportedModelError
 def import_pytorch(source: Any, options: ImportOptions | None = None) -> Module:
     """A module with one function, `main`."""
     if importlib.util.find_spec("torch") is None:
-        cause = f"reading {source} needs PyTorch; install it with `pip install 'eyas[torch]'`"
+        cause = f"reading {source} needs PyTorch; install Eyas with its `torch` extra"
         raise UnsupportedModelError(cause)
     from eyas.compiler.frontends.pytorch import exported
     from eyas.compiler.frontends.pytorch.importer import import_program

@@ -10,7 +10,7 @@ from typing import Final
 from eyas.compiler.flow.ops import KernelFunction
 from eyas.compiler.flow.structure import overwritable_argument
 from eyas.compiler.ir import conditions, dims
-from eyas.compiler.ir.dims import Call, Dim, Symbol
+from eyas.compiler.ir.dims import Dim
 from eyas.compiler.targets.cuda.threads import Context
 from eyas.compiler.targets.kernel.builder import Unit
 from eyas.compiler.targets.kernel.indexing import Lanes
@@ -124,13 +124,7 @@ class _Sizes:
     def _compute(self, dim: Dim) -> int:
         if isinstance(dim, int):
             return self._emit(Opcode.CONST, immediates=(dim,))
-        atom, terms = dims.as_atom(dim), dim.ordered_terms()
-        if isinstance(atom, Symbol):
+        if dims.as_symbol(dim):
             return self._emit(Opcode.SIZE, immediates=(self._operands.index(dim),))
-        if isinstance(atom, Call):
-            return self._fold(Opcode[atom.function.upper()], atom.operands)
-        if len(terms) > 1:
-            return self._fold(Opcode.ADD, [dims.from_terms(dict([term])) for term in terms])
-        ((monomial, coefficient),) = terms
-        factors: list[Dim] = [factor.dim for factor in monomial]
-        return self._fold(Opcode.MUL, factors if coefficient == 1 else [*factors, coefficient])
+        function, operands = dims.outer_operation(dim)
+        return self._fold(Opcode[function.upper()], operands)
