@@ -55,6 +55,21 @@ def test_a_condition_ends_a_loop_whose_carried_value_grows():
     assert_agrees(text, (rows(2), np.float32(40)), (rows(5), np.float32(0)))
 
 
+def test_a_loop_that_a_condition_ends_collects_its_outputs_without_appending():
+    text = """g (float[n, 3] x, int64 stop, int64 most) => (float[n, 3] last, float[?, n, 3] all,
+                                                          int64[?] steps) {
+      go = Constant<value = bool {1}>()
+      last, all, steps = Loop(most, go, x) <body = b (int64 i, bool c, float[n, 3] s)
+          => (bool c2, float[n, 3] t, float[n, 3] u, int64 j) {
+        t = Add(s, x)  u = Neg(t)  j = Identity(i)  c2 = Less(i, stop)
+      }>
+    }"""
+    # The room for outputs is full after 1, 3, 7 and 15 iterations.
+    ended = [(rows(2), stop, 2**63 - 1) for stop in (*range(9), 14, 15, 100)]
+    assert_agrees(text, *ended, *((rows(5), 100, most) for most in (1, 2, 3, 4, 7, 8)))
+    assert not any(isinstance(op, ops.Concat) for op in import_main(parse_model(text)).walk())
+
+
 def test_a_loop_without_an_end_is_refused():
     text = """g (float x) => (float y) {
       y = Loop("", "", x) <body = b (int64 i, bool c, float s) => (bool c, float t) { t = Neg(s) }>

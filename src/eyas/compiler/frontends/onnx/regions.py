@@ -22,6 +22,7 @@ from eyas.compiler.graph import control_flow, folding
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.graph.composites import indexing
 from eyas.compiler.graph.control_flow import LoopBuilder
+from eyas.compiler.graph.growing_loop import GrowingLoopBuilder
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Block, Value
 from eyas.compiler.ir.dims import Dim, Symbol
@@ -97,6 +98,7 @@ class Step:
 
 
 Body = Callable[[Dim, Sequence[Item]], Step]
+_Loop = LoopBuilder | GrowingLoopBuilder
 
 
 def iterate(
@@ -127,7 +129,7 @@ class _LoopPlan:
     """Assumes the best of a loop, and gives up an assumption whenever its body breaks one.
 
     These are that the condition stays true, that carried items keep their forms and sizes, and
-    that the outputs have one shape. Outputs are then written in place, and otherwise appended.
+    that each output has one shape. Such an output is written in place, and any other is appended.
     """
 
     def __init__(
@@ -151,7 +153,10 @@ class _LoopPlan:
         varying: dict[int, list[int]] = {}
         for item, tensor, axis in sorted(self._varying):
             varying.setdefault(offsets[item] + tensor, []).append(axis)
-        loop = LoopBuilder(b, _tensors(state) + condition, self._node.fresh, varying)
+        collecting = range(self._carried_count, len(state))
+        growing = [offsets[i] for i in collecting if condition and isinstance(state[i], Value)]
+        arguments = b, _tensors(state) + condition, self._node.fresh, varying
+        loop = GrowingLoopBuilder(*arguments, growing) if growing else LoopBuilder(*arguments)
         if (most := self._limit if condition else self._trip_count) is not None:
             loop.exit_unless(most - 1 - loop.iteration)
         if condition:
@@ -178,14 +183,14 @@ class _LoopPlan:
         goes_on = [step.goes_on or b.constant(True)] if condition else []
         return _rebuilt(state, loop.finish(_tensors(following) + goes_on))
 
-    def _changes_collectors(self, loop: LoopBuilder, step: Step, hidden: Set[Symbol]) -> bool:
+    def _changes_collectors(self, loop: _Loop, step: Step, hidden: Set[Symbol]) -> bool:
         may_end = step.goes_on is not None and not folding.splat_of(step.goes_on)
         if self._limit is None and not may_end:
             raise self._node.unsupported("the loop has no trip count, and no condition ends it")
         trips, first = None if may_end else self._trip_count, self._carried_count
         wanted = [
-            TensorType((trips, *y.shape), y.dtype)
-            if trips is not None and hidden.isdisjoint(dims.symbols_of(y.shape))
+            TensorType((0 if trips is None else trips, *y.shape), y.dtype)
+            if hidden.isdisjoint(dims.symbols_of(y.shape))
             else None
             for y in step.outputs
         ]
@@ -199,7 +204,7 @@ class _LoopPlan:
         return True
 
     def _changes_carried(
-        self, loop: LoopBuilder, carried: list[Item], following: list[Item], hidden: Set[Symbol]
+        self, loop: _Loop, carried: list[Item], following: list[Item], hidden: Set[Symbol]
     ) -> bool:
         pairs = list(enumerate(zip(carried, following, strict=True)))
         reformed = [i for i, (old, new) in pairs if sequences.form(old) != sequences.form(new)]
