@@ -118,11 +118,16 @@ def position() -> None:
     tokens = np.random.default_rng(0).integers(100, 20000, 2100)
     row_bytes = sum(array[:, :, 0].nbytes for array in model.module.state.values())
     rows = [["position", "ms a token", "cache MB", "resident MB, less the cache"]]
-    for first in 100, 2000:
-        seconds = statistics.median(_step_seconds(model, tokens, first, 20) for _ in range(9))
-        cache = first * row_bytes / 1e6
-        other = _resident_megabytes() - cache
-        rows.append([str(first), f"{seconds * 1e3:.2f}", f"{cache:.0f}", f"{other:.0f}"])
+    sessions = {100: model, 2000: model.session()}
+    cache, memory, seconds = 0.0, {}, defaultdict(list)
+    for first, session in sessions.items():
+        _step_seconds(session, tokens, first, 20)
+        cache += first * row_bytes / 1e6
+        memory[first] = [f"{first * row_bytes / 1e6:.0f}", f"{_resident_megabytes() - cache:.0f}"]
+    for _ in range(30):  # In turns, since the memory's speed drifts.
+        for first, session in sessions.items():
+            seconds[first].append(_step_seconds(session, tokens, first, 10))
+    rows += [[str(n), f"{statistics.median(seconds[n]) * 1e3:.2f}", *memory[n]] for n in sessions]
     click.echo(f"{markdown_table(rows)}\n\n{measure_limits(default_thread_count())}")
 
 
