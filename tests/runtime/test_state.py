@@ -1,3 +1,4 @@
+import functools
 import pickle
 import threading
 
@@ -16,6 +17,8 @@ from eyas.compiler.ir.core import Block
 from eyas.compiler.ir.text import parse_module, print_op
 from eyas.compiler.ir.types import TensorType
 from eyas.format.dtypes import DType
+from eyas.tools.profile import profile
+from eyas.tools.verify import verify
 
 ROW = TensorType((4,), DType.F32)
 
@@ -178,3 +181,19 @@ def test_concurrent_calls_on_one_session_lose_no_update(counter_bytes):
     for thread in threads:
         thread.join()
     assert model.state["a"].tolist() == [2000, 2001, 2002, 2003]
+
+
+def test_profile_and_verify_start_from_the_state_and_leave_it_alone():
+    def look_up(b, s, x):
+        place = b.checked_index(b.convert(s["a"], DType.I64), 1000, wraps=False)
+        return {"a": b.add(s["a"], x)}, [place]
+
+    model = eyas.load(module_bytes(stateful(look_up, INITIAL, ROW), ["llvm-cpu", "reference"]))
+    ones = [np.ones(4, np.float32)]
+    for tool in functools.partial(profile, runs=2), verify:
+        model.state["a"] = [7, 7, 7, 7]
+        tool(model, ones)
+        assert model.state["a"].tolist() == [7, 7, 7, 7]
+        model.state["a"] = [7, 7, 7, 1000]
+        with pytest.raises(eyas.CheckError):
+            tool(model, ones)

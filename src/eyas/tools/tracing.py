@@ -71,6 +71,14 @@ def select_function(module: Module, name: str | None) -> Function:
     return module.main if name is None else module[name]
 
 
+def copied_session(module: Module) -> Module:
+    """For calls that start from the caller's state, and leave it alone."""
+    session = module.session()
+    for name, array in module.state.items():
+        session.state[name] = array
+    return session
+
+
 def traced(
     module: Module, function: Function, loaded: LoadedVariant, observer: Observer
 ) -> Function:
@@ -101,5 +109,5 @@ def traced(
     renumbered = dataclasses.replace(program, functions=tuple(functions))
     loaded.device = _ObservedDevice(loaded.device, dispatches, observer)
     file = dataclasses.replace(module.file, program=renumbered)
-    function_type, state_type = runtime_types(module.options.device)
-    return function_type(file, index, module.options, lambda: loaded, state_type(file))
+    function_type, _ = runtime_types(module.options.device)
+    return function_type(file, index, module.options, lambda: loaded, module.state)

@@ -22,7 +22,7 @@ from eyas.runtime.devices import Device, Words
 from eyas.runtime.function import LoadedVariant
 from eyas.runtime.memory import address_of
 from eyas.runtime.module import Module
-from eyas.tools.tracing import Dispatch, select_function, traced
+from eyas.tools.tracing import Dispatch, copied_session, select_function, traced
 
 # What to compile a model for, in order to verify it on this machine.
 TARGETS: Final = ("llvm-cpu", "reference")
@@ -86,8 +86,9 @@ def verify(
         raise ArgumentError("verifying needs the source map, which was stripped from this module")
     compiled = LoadedVariant(module.file, module.options.device)
     comparer = _Comparer(compiled, LoadedVariant(module.file, "reference"), tolerance, allow_nan)
+    session = copied_session(module)
     try:
-        traced(module, select_function(module, function), compiled, comparer).run(inputs)
+        traced(session, select_function(session, function), compiled, comparer).run(inputs)
     except _Found as found:
         return Verification(comparer.launches, comparer.largest_error, found.finding)
     return Verification(comparer.launches, comparer.largest_error, None)

@@ -14,7 +14,7 @@ from eyas.errors import ArgumentError
 from eyas.runtime.devices import Device, Words
 from eyas.runtime.function import LoadedVariant
 from eyas.runtime.module import Module
-from eyas.tools.tracing import Dispatch, select_function, traced
+from eyas.tools.tracing import Dispatch, copied_session, select_function, traced
 
 _BUDGET_SECONDS: Final = 2.0
 _RUN_LIMITS: Final = (3, 200)
@@ -127,7 +127,8 @@ def profile(
     """Call a function `runs` times with tracing and as often without: by default, for about 2 s."""
     if runs is not None and runs < 1:
         raise ArgumentError(f"runs must be at least 1, not {runs}")
-    plain = select_function(module, function)
+    session = copied_session(module)
+    plain = select_function(session, function)
     loaded = LoadedVariant(module.file, module.options.device)
     calls: list[list[_Sample]] = []
 
@@ -138,7 +139,7 @@ def profile(
         calls[-1].append(_Sample(dispatch, operands, nanoseconds / 1e9))
         return failed
 
-    observed = traced(module, plain, loaded, observe)
+    observed = traced(session, plain, loaded, observe)
 
     def traced_call() -> None:
         calls.append([])

@@ -15,7 +15,7 @@ from eyas.compiler.targets.llvm_cpu.panels import TiledProduct
 MOST_ROWS: Final = 8
 # If the columns take several passes, each is over this much depth, which stays in the first cache.
 _DEPTH_STEP: Final = 16
-_LOOKAHEAD_BYTES: Final = 4096
+_LOOKAHEAD_BYTES: Final = 512  # A whole page ahead is slower than no prefetch at all.
 
 
 def multiply_rows(
