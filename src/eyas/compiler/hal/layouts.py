@@ -14,6 +14,9 @@ from eyas.format.dtypes import Array
 
 # Weights are packed a piece at a time, so that compiling needs no second copy of a large one.
 _PIECE_ELEMENTS: Final = 1 << 18
+# Linux caches a file in runs as long as its writes, and maps a whole run when a byte is read. With
+# short ones, the rows of a table that no call gathers stay out of the process.
+_ROW_MAJOR_WRITE_BYTES: Final = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,10 @@ class PanelLayout:
 
 def row_major_pieces(array: Array) -> Iterator[Array]:
     if array.size <= _PIECE_ELEMENTS or array.flags.c_contiguous:
-        yield array
+        flat = np.ascontiguousarray(array).reshape(-1)
+        step = _ROW_MAJOR_WRITE_BYTES // flat.itemsize
+        yield from (flat[start : start + step] for start in range(0, len(flat), step))
         return
     step = _PIECE_ELEMENTS * len(array) // array.size
     for start in range(0, len(array), step or 1):
-        yield from [array[start : start + step]] if step else row_major_pieces(array[start])
+        yield from row_major_pieces(array[start : start + step] if step else array[start])
