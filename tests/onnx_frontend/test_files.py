@@ -7,6 +7,7 @@ import onnx
 import pytest
 import xxhash
 from support.onnx_models import import_main, one_node_model, run_interpreted
+from support.processes import run_python
 
 from eyas.compiler.frontends.onnx import import_onnx
 from eyas.compiler.graph import ops
@@ -49,6 +50,23 @@ def test_weights_are_a_read_only_view_of_their_file(tmp_path, external):
         owner = owner.base
     assert isinstance(owner.obj, mmap.mmap)
     assert_computes_the_product(path)
+
+
+def test_a_plain_model_compiles_without_ml_dtypes_and_onnx_still_works():
+    run_python("""
+        import sys, eyas
+        from eyas.compiler.frontends import onnx as _
+        import onnx
+        model = onnx.parser.parse_model(
+            '<ir_version: 9, opset_import: ["": 19]> g (float[2] x) => (float[2] y) '
+            '<float[2] w = {1, 2}> { y = Add(x, w) }'
+        )
+        assert eyas.compile(model, cache=False)([1.0, 1.0]).tolist() == [2, 3]
+        assert "ml_dtypes" not in sys.modules
+        narrow = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
+        import ml_dtypes
+        assert narrow == ml_dtypes.bfloat16 and ml_dtypes.__file__
+    """)
 
 
 def test_the_text_syntax_is_read(tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -68,12 +69,22 @@ class DType(enum.Enum):
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
-        if hasattr(np, self.numpy_name):
-            return np.dtype(self.numpy_name)
-        import ml_dtypes  # Only here: most modules load without it.
-
-        scalar_type: type[np.generic] = getattr(ml_dtypes, self.numpy_name)
+        scalar_type: type[np.generic] = getattr(self._library, self.numpy_name)
         return np.dtype(scalar_type)
+
+    @cached_property
+    def float_limits(self) -> Any:
+        """NumPy's `finfo`, for the narrow types too."""
+        return self._library.finfo(self.numpy)
+
+    @property
+    def _library(self) -> ModuleType:
+        """`ml_dtypes` is slow to import, and most models do without it."""
+        if hasattr(np, self.numpy_name):
+            return np
+        import ml_dtypes
+
+        return ml_dtypes
 
     @property
     def computed_as(self) -> DType:

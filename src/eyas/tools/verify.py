@@ -12,7 +12,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, Literal
 
-import ml_dtypes
 import numpy as np
 
 from eyas.errors import ArgumentError
@@ -161,8 +160,7 @@ class _Comparer:
             errors = _relative_errors(actual, expected)
             allowed = self._tolerance
             if dtype.computed_as is not dtype:
-                format_of: Any = ml_dtypes.finfo
-                allowed = max(allowed, _ROUNDINGS * float(format_of(expected.dtype).eps))
+                allowed = max(allowed, _ROUNDINGS * float(dtype.float_limits.eps))
         else:
             errors, allowed = np.where(actual == expected, 0.0, math.inf), 0.0
         if wrong := np.count_nonzero(errors > allowed):

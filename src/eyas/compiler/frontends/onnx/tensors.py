@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Final
 
 import numpy as np
 import onnx
@@ -17,25 +18,32 @@ from eyas.errors import InvalidModelError, UnsupportedModelError
 from eyas.format.dtypes import Array, DType
 
 
-def element_type(code: int, at: Location) -> DType:
-    if code == TensorProto.UNDEFINED or code not in TensorProto.DataType.values():
-        raise InvalidModelError(located(at, f"{code} is not an element type"))
-    try:
-        return DType.of(onnx.helper.tensor_dtype_to_np_dtype(code))
-    except KeyError:
-        name = TensorProto.DataType.Name(code).lower()
-        raise UnsupportedModelError(located(at, f"{name} tensors are not supported")) from None
+@cache
+def type_name(dtype: DType) -> str:
+    """The type as operator schemas spell it."""
+    name = dtype.numpy_name.replace("_", "")
+    return {"float32": "float", "float64": "double"}.get(name, name)
 
 
 @cache
 def type_code(dtype: DType) -> int:
-    return int(onnx.helper.np_dtype_to_tensor_dtype(dtype.numpy))
+    return int(TensorProto.DataType.Value(type_name(dtype).upper()))
 
 
-@cache
-def type_name(dtype: DType) -> str:
-    """The type as operator schemas spell it."""
-    return str(TensorProto.DataType.Name(type_code(dtype))).lower()
+_BY_NAME: Final = {type_name(dtype): dtype for dtype in DType}
+# The usual lists of numbers are read here, since `numpy_helper` would import `ml_dtypes`.
+_LISTED_IN: Final = {DType.F32: "float_data", DType.I64: "int64_data"} | dict.fromkeys(
+    (DType.I8, DType.U8, DType.I32), "int32_data"
+)
+
+
+def element_type(code: int, at: Location) -> DType:
+    if code == TensorProto.UNDEFINED or code not in TensorProto.DataType.values():
+        raise InvalidModelError(located(at, f"{code} is not an element type"))
+    name = TensorProto.DataType.Name(code).lower()
+    if name not in _BY_NAME:
+        raise UnsupportedModelError(located(at, f"{name} tensors are not supported"))
+    return _BY_NAME[name]
 
 
 def initializer_readers(
@@ -71,6 +79,9 @@ def read_tensor(
             raw_data = _external_data(tensor, dtype, model)
         elif raw_data is None and tensor.HasField("raw_data"):
             raw_data = memoryview(tensor.raw_data)
+        if raw_data is None and dtype in _LISTED_IN:
+            numbers = np.array(getattr(tensor, _LISTED_IN[dtype]))
+            return numbers.astype(dtype.numpy).reshape(tensor.dims)
         if raw_data is None:
             return numpy_helper.to_array(tensor)
         return _from_bytes(tensor, dtype, raw_data)

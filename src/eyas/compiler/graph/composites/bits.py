@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Final
 
-import ml_dtypes
-
 from eyas.compiler.graph.builder import GraphBuilder, Operand
 from eyas.compiler.graph.composites.arithmetic import is_nan
 from eyas.compiler.graph.composites.indexing import positions
@@ -101,7 +99,7 @@ def next_after(b: GraphBuilder, x: Value, target: Value) -> Value:
 
 def reduce_precision(b: GraphBuilder, x: Value, exponent_bits: int, mantissa_bits: int) -> Value:
     """Round to a narrower format that has no denormals, and keep the type."""
-    info = ml_dtypes.finfo(x.dtype.numpy)  # type: ignore[no-untyped-call]
+    info = x.dtype.float_limits
     bits = b.bitcast(x, UNSIGNED[x.dtype.bits])
     if (dropped := info.nmant - mantissa_bits) > 0:
         odd = b.apply("and", b.apply("shift_right", bits, dropped), 1)

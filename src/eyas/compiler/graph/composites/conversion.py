@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ml_dtypes
-
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.graph.composites.arithmetic import clamp
 from eyas.compiler.graph.composites.precision import widened
@@ -14,7 +12,7 @@ from eyas.format.dtypes import DType
 def saturate(b: GraphBuilder, x: Value, dtype: DType) -> Value:
     """Convert to a narrow float. What is out of range gives the largest finite value."""
     x = widened(b, x) if x.dtype.is_float else b.convert(x, DType.F32)
-    limit = float(ml_dtypes.finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
+    limit = float(dtype.float_limits.max)
     return b.convert(clamp(b, x, -limit, limit), dtype)
 
 

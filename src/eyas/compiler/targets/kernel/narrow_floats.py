@@ -7,7 +7,6 @@ import math
 from dataclasses import dataclass
 from typing import Final
 
-import ml_dtypes
 import numpy as np
 
 from eyas.compiler.targets.kernel.machine import Machine
@@ -34,7 +33,7 @@ class _Format:
 
 @functools.cache
 def _format(dtype: DType) -> _Format:
-    limits = ml_dtypes.finfo(dtype.numpy)  # type: ignore[no-untyped-call, unused-ignore]
+    limits = dtype.float_limits
     with np.errstate(all="ignore"):
         values = np.array([limits.max, math.inf, math.nan, -0.0], np.float32).astype(dtype.numpy)
     greatest, overflow, nan, negative_zero = values.view(f"u{dtype.size_bytes}").tolist()

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Final
 
-import ml_dtypes
-
 from eyas.compiler.frontends.mlir.linalg import forms
 from eyas.compiler.frontends.mlir.linalg.arith import (
     Function,
@@ -44,7 +42,7 @@ def _count_trailing_zeros(b: GraphBuilder, x: Value) -> Value:
 
 
 def _is_normal(b: GraphBuilder, x: Value) -> Value:
-    least = float(ml_dtypes.finfo(x.dtype.numpy).smallest_normal)  # type: ignore[no-untyped-call]
+    least = float(x.dtype.float_limits.smallest_normal)
     large = b.apply("le", least, b.apply("abs", x))
     return b.apply("and", large, special_functions.is_finite(b, x))
 
