@@ -19,6 +19,7 @@ from eyas.compiler.targets.llvm_cpu import description
 # The oldest model of qemu's that has each target's features, so that a newer instruction traps.
 EMULATED = {
     "aarch64": "cortex-a53",
+    "aarch64-dotprod": "cortex-a76",
     "x86-64": "Opteron_G1,-pni",
     "x86-64-v2": "Nehalem",
     "x86-64-v3": "Haswell",
@@ -40,6 +41,8 @@ def test_the_tiles_of_a_cpu_with_32_registers(monkeypatch, bits, seed):
         vector_bits=bits,
         vector_registers=32,
         pair_product=None,
+        byte_pair_product=None,
+        byte_dot=None,
     )
     monkeypatch.setitem(description.DESCRIPTIONS, name, cpu)
     graph = RandomGraph(seed)

@@ -29,7 +29,9 @@ def sample(*shape, dtype=DType.F32):
 
 
 def products_in(module):
-    kernels = [op for op in lowered(module, until="flow").walk() if isinstance(op, KernelFunction)]
+    """For a CPU with no dot of bytes, whatever this one has."""
+    flow = lowered(module, ["llvm-cpu:x86-64-v3"], until="flow")
+    kernels = [op for op in flow.walk() if isinstance(op, KernelFunction)]
     found = [op for k in kernels for op in k.body if isinstance(op, ops.Contract | ops.Convolve)]
     return [tuple(value.dtype for value in (*op.operands, op.result)) for op in found]
 
@@ -158,6 +160,48 @@ def test_seven_bit_weights_take_bytes_and_stay_exact(target, dtype, limit, lhs):
     extreme = np.full((1, 3, 4, 7), dtype.integer_range[1], dtype.numpy)
     inputs = extreme, sample(1, 9, 12, 7, dtype=dtype)
     assert_all_agree(module, *([x, sample(dtype=dtype)] for x in inputs), target=target)
+
+
+@pytest.mark.parametrize(
+    ("targets", "lhs"),
+    [
+        (["x86-64-v4-vnni"], DType.U8),
+        (["aarch64-dotprod"], DType.I8),
+        (["x86-64-v4-vnni", "x86-64-v3"], DType.I16),
+        (["x86-64-v4-vnni", "aarch64-dotprod"], DType.I16),
+    ],
+)
+def test_eight_bit_weights_take_bytes_if_all_targets_have_one_dot(targets, lhs):
+    weights = np.arange(-128, 128, dtype=np.int8).reshape(8, 32)
+    module = build(
+        lambda b, x: b.contract(
+            b.sub(b.convert(x, DType.I32), 9), b.convert(b.constant(weights), DType.I32)
+        ),
+        tensor(M, 8, dtype=DType.U8),
+    )
+    graph = lowered(module, [f"llvm-cpu:{name}" for name in targets], until="graph")
+    assert [op.lhs.dtype for op in graph.walk() if isinstance(op, ops.Contract)] == [lhs]
+    # IR that was stopped there is right on any other CPU too.
+    assert_all_agree(graph, [sample(7, 8, dtype=DType.U8)], target=TARGETS[-1])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("depth", [64, 112, 4160])
+def test_sums_in_16_bits_stay_exact_on_both_sides_of_their_bound(target, depth):
+    # Columns of one weight meet rows of one value, which is when the bound is tight: 32 terms of
+    # 32 x 32 are the first sum that does not fit. Weights of 64 are past what can be measured.
+    weights = numbers.integers(-20, 20, (depth, 150), np.int8, endpoint=True)
+    weights[:, 0], weights[:, 17], weights[:, 40], weights[:, 70] = 32, -32, 31, 64
+    module = build(
+        lambda b, x: b.contract(b.convert(x, DType.I32), b.convert(b.constant(weights), DType.I32)),
+        tensor(M, depth, dtype=DType.U8),
+    )
+    calls = [[sample(41, depth, dtype=DType.U8)], [sample(203, depth, dtype=DType.U8) // 16 + 200]]
+    for distance in 17, 31, 32, 33, 34, 100:
+        x = np.full((38, depth), 128, np.uint8)
+        x[3, -64:], x[30, -64:] = 128 + distance, 128 - distance
+        calls.append([x])
+    assert_all_agree(module, *calls, target=target)
 
 
 @pytest.mark.parametrize("channels", [3, 70])

@@ -60,6 +60,26 @@ def integer_products():
     return module, [[x, weights] for x in inputs]
 
 
+def byte_products():
+    """With weights of 8 bits and of 7, from bytes with a sign and without."""
+    weights = sample(3, 3, 68, 70, dtype=DType.I8)
+    weights[..., 0], weights[..., 1] = -128, 127
+    window = ops.Window((3, 3), (1, 1), (1, 1), (1, 1), (1, 1))
+
+    def multiply(b, x):
+        results = []
+        for bytes_ in x, b.bitcast(x, DType.I8):
+            lhs = b.sub(b.convert(bytes_, DType.I32), 3)
+            for w in weights, weights // 2:
+                filter, matrix = (b.convert(b.constant(v), DType.I32) for v in (w, w[0, 0]))
+                results += [b.convolve(lhs, filter, window), b.contract(lhs, matrix)]
+        return results
+
+    noise = sample(1, 5, 9, 68, dtype=DType.U8)
+    inputs = np.full((1, 1, 1, 68), 255, np.uint8), noise, noise // 32
+    return build(multiply, tensor(1, M, N, 68, dtype=DType.U8)), [[x] for x in inputs]
+
+
 def convolutions():
     def convolve(b, x):
         results = []
@@ -117,7 +137,14 @@ def scalar_ops(dtype):
 
 SUMS = {
     program.__name__: program
-    for program in (packed_products, variable_products, integer_products, convolutions, attention)
+    for program in (
+        packed_products,
+        variable_products,
+        integer_products,
+        byte_products,
+        convolutions,
+        attention,
+    )
 }
 POINTWISE = {
     "conversions": conversions,

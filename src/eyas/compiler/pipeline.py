@@ -22,6 +22,7 @@ from eyas.compiler.graph.passes.use_winograd import use_winograd
 from eyas.compiler.hal.assign_executable_workload_attrs import assign_executable_workload_attrs
 from eyas.compiler.hal.backend import BACKENDS
 from eyas.compiler.hal.bufferize import bufferize
+from eyas.compiler.hal.choose_byte_products import choose_byte_products
 from eyas.compiler.hal.materialize_variants import materialize_variants
 from eyas.compiler.hal.plan_buffers import plan_buffers
 from eyas.compiler.hal.translate_executables import translate_executables
@@ -54,6 +55,7 @@ PIPELINE: Final[tuple[Phase, ...]] = (
         passes=(
             on_functions(simplify),  # Before folding, so that broadcasts are not expanded.
             on_functions(narrow_products),
+            on_module(choose_byte_products),
             on_functions(fold_constants, optional=True),
             on_functions(keep_planes, optional=True),
             on_functions(choose_layouts, optional=True),

@@ -10,7 +10,13 @@ from typing import Final
 # emulator too, which /proc/cpuinfo does not.
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
-_NUMPY_NAMES: Final = {"fma": "FMA3", "neon": "ASIMD", "sse4.1": "SSE41", "sse4.2": "SSE42"}
+_NUMPY_NAMES: Final = {
+    "dotprod": "ASIMDDP",
+    "fma": "FMA3",
+    "neon": "ASIMD",
+    "sse4.1": "SSE41",
+    "sse4.2": "SSE42",
+}
 
 
 def host_architecture() -> str:

@@ -11,6 +11,7 @@ from eyas.compiler.hal.layouts import PanelLayout
 from eyas.compiler.ir.dims import Dim
 from eyas.errors import ArgumentError, unknown_name
 from eyas.format.bytecode import Instruction
+from eyas.format.dtypes import DType
 from eyas.format.module import Variant
 
 
@@ -47,6 +48,10 @@ class Backend(Protocol):
     def target(self) -> str:
         """A spelling that leaves nothing to the machine that reads it."""
 
+    @property
+    def byte_dot_lhs(self) -> DType | None:
+        """The bytes that one instruction multiplies exactly with any i8, four to a sum."""
+
     def translate(self, kernel: KernelFunction) -> Translation: ...
 
     def translate_call(self, kernel: KernelFunction, callee: str) -> Translation:
@@ -66,6 +71,7 @@ class Backend(Protocol):
         """Make the image of `kernels` and `objects`. It may hold `functions`, compiled, too."""
 
 
+DEFAULT_TARGETS: Final = ("llvm-cpu",)
 # Each takes what follows the colon in a target, which may be nothing.
 BACKENDS: Final[dict[str, Callable[[str], Backend]]] = {}
 

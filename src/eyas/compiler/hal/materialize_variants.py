@@ -6,7 +6,7 @@ import re
 
 from eyas.compiler.flow import ops as flow
 from eyas.compiler.hal import ops as hal
-from eyas.compiler.hal.backend import backend_for
+from eyas.compiler.hal.backend import DEFAULT_TARGETS, backend_for
 from eyas.compiler.ir.builtin import Module
 from eyas.compiler.ir.core import Block, Builder
 from eyas.compiler.ir.location import located
@@ -18,7 +18,7 @@ def materialize_variants(module: Module) -> None:
 
     The targets are spelled out in full from here on, so that compilation can resume anywhere.
     """
-    requested = module.targets or ("llvm-cpu",)
+    requested = module.targets or DEFAULT_TARGETS
     module.targets = tuple(dict.fromkeys(backend_for(target).target for target in requested))
     names = _variant_names(module.targets)
     for source in module.body.ops(flow.Executable):

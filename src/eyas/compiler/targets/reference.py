@@ -23,6 +23,7 @@ from eyas.format.module import Variant
 
 class ReferenceBackend:
     target = "reference"
+    byte_dot_lhs = None
 
     @staticmethod
     def parse(detail: str) -> ReferenceBackend:

@@ -23,6 +23,8 @@ from eyas.format.dtypes import Array, DType
 _MIXED_TYPES: Final = {
     (DType.F32, DType.F32): (DType.F16, DType.BF16, DType.I8),
     (DType.I32, DType.I16): (DType.I16, DType.I8),
+    (DType.I32, DType.U8): (DType.I8,),
+    (DType.I32, DType.I8): (DType.I8,),
 }
 # A product with the attribute `small_weights` takes u8 by i8, and promises that no weight is
 # further from 0 than this. Two such terms then add up exactly in 16 bits.
@@ -31,7 +33,7 @@ SMALL_WEIGHT: Final = 64
 
 def interleave_of(lhs: DType) -> int:
     """How many elements make one step of the depth: narrow integers fill 32 bits."""
-    return {DType.I16: 2, DType.U8: 4}.get(lhs, 1)
+    return {DType.I16: 2, DType.U8: 4, DType.I8: 4}.get(lhs, 1)
 
 
 def _common_dtype(op: Op) -> DType:

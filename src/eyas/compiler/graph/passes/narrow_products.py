@@ -5,11 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Final
 
-import numpy as np
-
 from eyas.compiler.graph import folding, ops
 from eyas.compiler.graph.builder import GraphBuilder, replaced
-from eyas.compiler.graph.ops.contractions import SMALL_WEIGHT, is_product
+from eyas.compiler.graph.ops.contractions import is_product
 from eyas.compiler.graph.ops.views import resolve_views
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.attributes import Dense
@@ -44,7 +42,7 @@ class _Quantized:
     scale: Value | None
 
 
-def _through(b: GraphBuilder, view: ops.GraphOp, source: Value) -> Value:
+def through_view(b: GraphBuilder, view: ops.GraphOp, source: Value) -> Value:
     type = TensorType(view.result.shape, source.dtype)
     return b.emit(view.__class__, [source], type, **view.attributes)
 
@@ -59,7 +57,7 @@ def _small_integers(b: GraphBuilder, value: Value, *, offset: bool = True) -> Va
         return _small_integers(b, op.source, offset=offset) if is_signed else None
     if isinstance(op, ops.View):
         source = _small_integers(b, op.source, offset=offset)
-        return source and _through(b, op, source)
+        return source and through_view(b, op, source)
     if isinstance(op, ops.ELEMENTWISE_CLASSES["sub"]) and offset:
         x, zero_point = (_small_integers(b, operand, offset=False) for operand in op.inputs)
         return x and zero_point and b.sub(x, zero_point)
@@ -78,7 +76,7 @@ def _quantized(b: GraphBuilder, value: Value) -> _Quantized | None:
     if isinstance(op, ops.View):
         inner = _quantized(b, op.source)
         return inner and _Quantized(
-            _through(b, op, inner.integers), inner.scale and _through(b, op, inner.scale)
+            through_view(b, op, inner.integers), inner.scale and through_view(b, op, inner.scale)
         )
     if isinstance(op, ops.ELEMENTWISE_CLASSES["mul"]) and value.dtype is DType.F32:
         for x, scale in op.inputs, op.inputs[::-1]:
@@ -90,7 +88,7 @@ def _quantized(b: GraphBuilder, value: Value) -> _Quantized | None:
     return None if integers is None else _Quantized(integers, None)
 
 
-def _factor(b: GraphBuilder, scale: Value, *, per_column: bool) -> Value | None:
+def single_factor(b: GraphBuilder, scale: Value, *, per_column: bool) -> Value | None:
     """The scale as one number, or one for each column, if it does not vary otherwise."""
     index = index_over(scale.shape, "i")
     base, base_index = resolve_views(scale, index)
@@ -121,16 +119,15 @@ def multiply_integers(b: GraphBuilder, op: ops.GraphOp) -> Value | None:
     rhs = _quantized(b, op.operands[1])
     if rhs is None or 0 in rhs.integers.shape:
         return None
-    factors = [_factor(b, rhs.scale, per_column=True)] if rhs.scale else []
+    factors = [single_factor(b, rhs.scale, per_column=True)] if rhs.scale else []
     if None in factors:
         return None
     lhs = _quantized(b, op.operands[0])
-    lhs_factors = [_factor(b, lhs.scale, per_column=False)] if lhs and lhs.scale else []
+    lhs_factors = [single_factor(b, lhs.scale, per_column=False)] if lhs and lhs.scale else []
     weights = _as_bytes(b, rhs.integers)
     if lhs is not None and None not in lhs_factors:
         factors += lhs_factors
-        total = weights and _product_of_bytes(b, op, lhs.integers, weights)
-        total = total or _product(b, op, lhs.integers, weights or rhs.integers, DType.I32)
+        total = _product(b, op, lhs.integers, weights or rhs.integers, DType.I32)
         result = b.convert(total, dtype)
     elif weights is not None and dtype is DType.F32:
         result = _product(b, op, op.operands[0], weights, dtype)
@@ -138,46 +135,6 @@ def multiply_integers(b: GraphBuilder, op: ops.GraphOp) -> Value | None:
         return None
     scales = [factor for factor in factors if factor is not None]
     return b.mul(result, b.mul(*scales) if len(scales) == 2 else scales[0]) if scales else result
-
-
-def _less_zero_point(b: GraphBuilder, integers: Value) -> tuple[Value, Value] | None:
-    """What `_small_integers` gave, as u8 less one i32."""
-    op = integers.producer
-    if integers.dtype is DType.U8:
-        return integers, b.constant(0, DType.I32)
-    if integers.dtype is DType.I8:
-        return b.apply("xor", b.bitcast(integers, DType.U8), 128), b.constant(128, DType.I32)
-    if isinstance(op, ops.Convert) and integers.dtype is DType.I16:
-        return _less_zero_point(b, op.source)
-    if isinstance(op, ops.View) and (inner := _less_zero_point(b, op.source)):
-        return _through(b, op, inner[0]), inner[1]
-    if isinstance(op, ops.ELEMENTWISE_CLASSES["sub"]):
-        inner = _less_zero_point(b, op.inputs[0])
-        zero_point = _factor(b, op.inputs[1], per_column=False)
-        if inner and zero_point:
-            return inner[0], b.add(inner[1], b.convert(zero_point, DType.I32))
-    return None
-
-
-def _product_of_bytes(b: GraphBuilder, op: ops.GraphOp, lhs: Value, weights: Value) -> Value | None:
-    """Quantisers often keep weights to 7 bits, which lets kernels take four bytes in a step."""
-    array = folding.constant_of(weights)
-    assert array is not None
-    is_batched = isinstance(op, ops.Contract) and array.ndim > 2
-    if is_batched or array.min() < -SMALL_WEIGHT or array.max() > SMALL_WEIGHT:
-        return None
-    if (parts := _less_zero_point(b, lhs)) is None:
-        return None
-    (x, zero_point), attributes = parts, {**op.attributes, "small_weights": True}
-    if isinstance(op, ops.Convolve) and {*op.low, *op.high} - {0}:
-        # The padding is the zero point, so that must be known to be a byte.
-        if folding.splat_of(zero_point) not in range(256):
-            return None
-        x = b.pad(x, (0, *op.low, 0), (0, *op.high, 0), b.convert(zero_point, DType.U8))
-        attributes |= dict.fromkeys(("low", "high"), (0,) * len(op.low))
-    total = b.emit(type(op), [x, weights], TensorType((), DType.I32), **attributes)
-    sums = array.sum(tuple(range(array.ndim - 1)), np.int32)
-    return b.sub(b.reshape(total, op.result.shape), b.mul(zero_point, b.constant(sums)))
 
 
 def _as_bytes(b: GraphBuilder, integers: Value) -> Value | None:
@@ -219,5 +176,5 @@ def keep_half_weights(b: GraphBuilder, op: ops.GraphOp) -> Value | None:
         return None
     weights = inner.source
     for view in reversed(views):
-        weights = _through(b, view, weights)
+        weights = through_view(b, view, weights)
     return _product(b, op, op.operands[0], weights, DType.F32)

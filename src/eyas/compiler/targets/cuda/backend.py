@@ -88,6 +88,8 @@ def compile_ptx(unit: Unit, gpu: GpuDescription, options: LinkOptions) -> str:
 
 
 class CudaBackend:
+    byte_dot_lhs = None
+
     def __init__(self, gpu: GpuDescription) -> None:
         self.gpu = gpu
         self.target = f"cuda:{gpu.name}"

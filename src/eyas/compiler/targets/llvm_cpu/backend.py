@@ -73,6 +73,7 @@ class CpuBackend:
     def __init__(self, cpu: CpuDescription) -> None:
         self.cpu = cpu
         self.target = spell_target(cpu)
+        self.byte_dot_lhs = cpu.byte_dot.lhs if cpu.byte_dot else None
 
     @staticmethod
     @functools.cache

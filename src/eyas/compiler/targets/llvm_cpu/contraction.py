@@ -25,11 +25,11 @@ from eyas.compiler.targets.llvm_cpu.launch import (
     balanced_tile,
 )
 from eyas.compiler.targets.llvm_cpu.panels import TiledProduct, epilogue_cost, rows_at_once
+from eyas.compiler.targets.llvm_cpu.short_sums import ShortSums, suits_short_sums
 from eyas.compiler.targets.llvm_cpu.streaming import add_row_products, stream_columns, stream_count
 from eyas.compiler.targets.llvm_cpu.tiles import Panel, Sums, choose_tile
 from eyas.compiler.targets.llvm_cpu.weights import depth_block, is_packable
 from eyas.format.abi import WORD_BYTES
-from eyas.format.dtypes import DType
 
 # Enough workgroups that a thread which finishes early finds some to steal.
 _WORKGROUPS_PER_THREAD: Final = 8
@@ -57,9 +57,12 @@ class Contraction(Schedule):
         self._product = product = product_of(anchor)
         product.expect_contiguous_rows()
         self._is_packed = is_packable(kernel, product.rhs)
-        keeps_type = self._is_packed or product.lhs.dtype is DType.U8
+        keeps_type = self._is_packed or product.interleave == 4
         stored = product.rhs.dtype if keeps_type else product.lhs.dtype
-        self._tile = tile = choose_tile(cpu, product.lhs.dtype, stored, product.columns)
+        is_small = anchor.attributes.get("small_weights") is True
+        self._tile = tile = choose_tile(
+            cpu, product.lhs.dtype, stored, product.columns, small_weights=is_small
+        )
         self._depth_block = depth_block(product.taps, product.depth, math.lcm(16, depth_multiple))
         self._is_blocked = not dims.known_at_most(product.depth, self._depth_block)
         self._max_rows = self._choose_max_rows()
@@ -69,6 +72,9 @@ class Contraction(Schedule):
         self._table = self.scratch.take(rows * product.taps * WORD_BYTES)
         kept = rows * self._max_columns if self._is_blocked else tile.rows * tile.columns
         self._sums = self.scratch.take(dims.maximum(kept, tile.rows * tile.columns) * size)
+        self._short_sums = None
+        if self._is_packed and suits_short_sums(product, tile):
+            self._short_sums = ShortSums(self.scratch, tile, rows, product.taps, self._depth_block)
         if product.is_padded:
             self._zeros = self.scratch.take(product.groups * product.depth * size)
         if self._is_packed:
@@ -111,7 +117,7 @@ class Contraction(Schedule):
         product, plain = self._product, ops.Pointwise | ops.View | ops.Constant
         return (
             dims.bounds(product.taps * product.depth)[1] <= _SHORT_DEPTH
-            and not self._is_blocked
+            and not (self._is_blocked or self._short_sums)
             and dims.estimate(product.op.cost) >= _LEAST_INLINED_COST
             and dims.estimate(product.rows) >= 2 * self._tile.rows
             and epilogue_cost(self.kernel) < LONG_CHAIN
@@ -200,6 +206,8 @@ class Contraction(Schedule):
         all_depth, taps = ix.value(product.depth), ix.value(product.taps)
         with b.when(~workgroup.continues[0 if is_grouped else 1]):
             tiled.fill_table(table, rows, self._zero_row(c) if product.is_padded else None)
+            if self._short_sums:
+                self._short_sums.measure_rows(c, table, row_count, taps, all_depth)
 
         def target(row: Val) -> Val:
             if not self._is_blocked:
@@ -232,14 +240,18 @@ class Contraction(Schedule):
                     upcoming = self.fill_panel(tiled, address, (k, k + depth), column)
                 wanted = ix.value(product.columns) - column
                 first = batch * all_depth + k if is_grouped else k
+                panel = Panel(
+                    table, row_count, taps, first, k > 0, depth, address, wanted, upcoming
+                )
                 tiled.multiplier.multiply(
-                    Panel(table, row_count, taps, first, k > 0, depth, address, wanted, upcoming),
+                    panel,
                     ix.value(product.rows),
                     target,
                     b.const(I64, tile.columns),
                     finish,
                     prefetch if is_large else None,
                     finish_in_registers if self._keeps_tiles_in_registers() else None,
+                    self._short_sums.measure_panel(c, panel) if self._short_sums else None,
                 )
 
     def fill_panel(self, tiled: TiledProduct, panel: Val, depths: Span, column: Val) -> Val:

@@ -8,6 +8,7 @@ from typing import Final
 
 from eyas.compiler.targets.kernel.machine import Machine
 from eyas.format import cpu_features
+from eyas.format.dtypes import DType
 
 LINE_BYTES: Final = 64
 # This many vectors at once hide the latency of a sum or an exponential.
@@ -25,6 +26,14 @@ _X86_PAIR_PRODUCTS: Final = {
 
 
 @dataclass(frozen=True)
+class ByteDot:
+    """An intrinsic that adds the exact products of four `lhs` and four i8 to each lane of i32."""
+
+    lhs: DType
+    intrinsic: str
+
+
+@dataclass(frozen=True)
 class CpuDescription(Machine):
     name: str
     architecture: str
@@ -37,6 +46,7 @@ class CpuDescription(Machine):
     pair_product: str | None = None
     # The same for u8 by i8 into i16. It may saturate.
     byte_pair_product: str | None = None
+    byte_dot: ByteDot | None = None
     # The CPU that LLVM schedules for.
     tune: str = "generic"
 
@@ -66,25 +76,38 @@ def _x86(name: str, features: tuple[str, ...], bits: int, registers: int) -> Cpu
     )
 
 
+_AVX512: Final = dataclasses.replace(_x86("x86-64-v4", _X86_V4, 512, 32), l2_bytes=1 << 20)
+_NEON: Final = CpuDescription(
+    name="aarch64",
+    architecture="aarch64",
+    features=("neon",),
+    vector_bits=128,
+    vector_registers=32,
+    has_fma=True,
+    has_rounding=True,
+    has_half_conversion=True,
+    l1_bytes=64 << 10,
+)
+
+
+def _with_byte_dot(cpu: CpuDescription, suffix: str, feature: str, dot: ByteDot) -> CpuDescription:
+    features = (*cpu.features, feature)
+    return dataclasses.replace(cpu, name=f"{cpu.name}-{suffix}", features=features, byte_dot=dot)
+
+
+_VPDPBUSD: Final = ByteDot(DType.U8, "llvm.x86.avx512.vpdpbusd.512")
+_SDOT: Final = ByteDot(DType.I8, "llvm.aarch64.neon.sdot.v4i32.v16i8")
 # For each architecture, the best comes first.
 DESCRIPTIONS: Final = {
     description.name: description
     for description in (
-        dataclasses.replace(_x86("x86-64-v4", _X86_V4, 512, 32), l2_bytes=1 << 20),
+        _with_byte_dot(_AVX512, "vnni", "avx512vnni", _VPDPBUSD),
+        _AVX512,
         _x86("x86-64-v3", _X86_V3, 256, 16),
         _x86("x86-64-v2", _X86_V2, 128, 16),
         _x86("x86-64", ("sse2",), 128, 16),
-        CpuDescription(
-            name="aarch64",
-            architecture="aarch64",
-            features=("neon",),
-            vector_bits=128,
-            vector_registers=32,
-            has_fma=True,
-            has_rounding=True,
-            has_half_conversion=True,
-            l1_bytes=64 << 10,
-        ),
+        _with_byte_dot(_NEON, "dotprod", "dotprod", _SDOT),
+        _NEON,
     )
 }
 

@@ -46,6 +46,6 @@ def add_row_products(tile: Tile, sums: Val, row: Val, depth: Val, panels: Sequen
         for total, place in zip(totals, places, strict=True):
             b.store(total.get(), place)
 
-    b, name = sums.builder, f"row.{len(panels)}x{tile.vectors}.{tile.lhs}.{tile.rhs}"
+    b, name = sums.builder, f"row.{len(panels)}x{tile.vectors}.{tile.types}"
     function = b.unit.shared(name, [PTR, PTR, I64, *[PTR] * len(panels)], emit)
     b.call(function, sums, row, depth, *panels)

@@ -31,6 +31,9 @@ _OPTIONAL: Final = ("taps", "first_depth", "accumulates", "stride")
 
 # By row and vector.
 Sums: TypeAlias = dict[tuple[int, int], Val]
+# Given a tile's first row, its height and a micro-kernel's arguments, it computes the tile in a way
+# of its own, or else takes the usual way, which is the last argument.
+Shortcut: TypeAlias = Callable[[Val, Val, Sequence[Val], Callable[[], None]], None]
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,20 @@ class Tile:
     vector: Ty  # Of sums. A step of the lhs is as wide as one lane.
     lhs: DType
     rhs: DType  # As the panel holds it. If that is narrower, it is widened in registers.
+    small_weights: bool = False
+
+    @property
+    def has_byte_dot(self) -> bool:
+        return self.cpu.byte_dot is not None and self.lhs is self.cpu.byte_dot.lhs
+
+    @property
+    def multiplies_byte_pairs(self) -> bool:
+        return self.small_weights and not self.has_byte_dot
+
+    @property
+    def types(self) -> str:
+        """For the names of micro-kernels."""
+        return f"{self.lhs}.{self.rhs}{'.small' * self.small_weights}"
 
     @property
     def columns(self) -> int:
@@ -64,23 +81,32 @@ class Tile:
         stored = storage_type(self.rhs).vector(self.vector.lanes * interleave_of(self.lhs))
         scalars = Scalars(b, self.cpu)
         narrow = scalars.from_storage(b.load(stored, address), self.rhs)
-        return narrow if self.lhs is DType.U8 else scalars.convert(narrow, self.rhs, self.lhs)
+        return narrow if self.lhs.bits == 8 else scalars.convert(narrow, self.rhs, self.lhs)
 
     def multiply_add(self, step: Val, rhs: Val, total: Val) -> Val:
         b, lanes = total.builder, self.vector.lanes
         if interleave_of(self.lhs) == 1:
             return b.fma(step, rhs, total)
         parts = b.bitcast(b.splat(step, lanes), rhs.ty)
-        if self.lhs is DType.U8:
-            parts = self._byte_pairs(parts, rhs)
-            rhs = b.const(parts.ty, 1)
-        if self.cpu.pair_product:
-            return total + b.target_intrinsic(self.cpu.pair_product, self.vector, parts, rhs)
-        products = b.resize(parts, I32) * b.resize(rhs, I32)
-        even, odd = (b.shuffle(products, products, range(i, 2 * lanes, 2)) for i in (0, 1))
-        return total + (even + odd)
+        if self.lhs is DType.I16:
+            return total + self.add_pairs(parts, rhs)
+        if self.cpu.byte_dot and self.has_byte_dot:
+            return b.target_intrinsic(self.cpu.byte_dot.intrinsic, self.vector, total, parts, rhs)
+        if self.small_weights:
+            pairs = self.byte_pairs(parts, rhs)
+            return total + self.add_pairs(pairs, b.const(pairs.ty, 1))
+        # Only IR that was meant for another CPU comes here.
+        wide = b.resize(parts, I32, signed=self.lhs is DType.I8) * b.resize(rhs, I32)
+        return total + _add_neighbours(_add_neighbours(wide))
 
-    def _byte_pairs(self, unsigned: Val, signed: Val) -> Val:
+    def add_pairs(self, x: Val, y: Val) -> Val:
+        """Of the products of two vectors of i16, in i32."""
+        b = x.builder
+        if self.cpu.pair_product and x.lanes == 2 * self.vector.lanes:
+            return b.target_intrinsic(self.cpu.pair_product, self.vector, x, y)
+        return _add_neighbours(b.resize(x, I32) * b.resize(y, I32))
+
+    def byte_pairs(self, unsigned: Val, signed: Val) -> Val:
         b, pairs = unsigned.builder, I16.vector(unsigned.lanes // 2)
         if self.cpu.byte_pair_product:
             return b.target_intrinsic(self.cpu.byte_pair_product, pairs, unsigned, signed)
@@ -88,17 +114,25 @@ class Tile:
         return (x & 0xFF) * (w << 8 >> 8) + b.binary("lshr", x, 8) * (w >> 8)
 
 
-def choose_tile(cpu: CpuDescription, lhs: DType, rhs: DType, columns: Dim) -> Tile:
+def _add_neighbours(x: Val) -> Val:
+    even, odd = (x.builder.shuffle(x, x, range(i, x.lanes, 2)) for i in (0, 1))
+    return even + odd
+
+
+def choose_tile(
+    cpu: CpuDescription, lhs: DType, rhs: DType, columns: Dim, *, small_weights: bool = False
+) -> Tile:
     """The tallest tile that fills the registers, unless a wider one suits the columns better."""
     element = I32 if interleave_of(lhs) > 1 else storage_type(lhs)
     vector = element.vector(cpu.vector_bits // element.bits)
     # Less one register for each vector of the rhs, and one for the broadcast.
     free = cpu.vector_registers - 1
     usual = free // (_MAX_ROWS + 1)
-    # Bytes take two steps, with a register for each and one for a constant.
-    free -= 3 * (lhs is DType.U8)
+    # Bytes may take two steps, with a register for each and one for a constant.
+    free -= 3 * (lhs.bits == 8 and not (cpu.byte_dot and cpu.byte_dot.lhs is lhs))
     tiles = [
-        Tile(cpu, min(free // v - 1, _MAX_ROWS), v, vector, lhs, rhs) for v in (usual, usual + 1)
+        Tile(cpu, min(free // v - 1, _MAX_ROWS), v, vector, lhs, rhs, small_weights)
+        for v in (usual, usual + 1)
     ]
     # Without a fused multiply-add, the product needs a register too.
     if not isinstance(columns, int) or not (cpu.has_fma and element.is_float):
@@ -146,6 +180,7 @@ class Multiplier:
         after_tile: Callable[[Val, Val], None] | None = None,
         before_tile: Callable[[Val], None] | None = None,
         take_whole_tile: Callable[[Val, Sums], None] | None = None,
+        shortcut: Shortcut | None = None,
     ) -> None:
         """Write each tile at `target(first row)`.
 
@@ -194,9 +229,14 @@ class Multiplier:
             height = b.select(left <= tile.rows, left, height)
             if before_tile is not None and take_whole_tile is None:
                 before_tile(row)
-            self._call(
-                height, panel.columns, all_rows, arguments(number, row), take_whole_tile is None
+            given, is_mostly_whole = arguments(number, row), not (take_whole_tile or shortcut)
+            call = functools.partial(
+                self._call, height, panel.columns, all_rows, given, is_mostly_whole
             )
+            if shortcut is None:
+                call()
+            else:
+                shortcut(row, height, given, call)
             if after_tile is not None:
                 after_tile(row, height)
             next_row.set(row + height)
@@ -276,7 +316,7 @@ def _micro_kernel_code(
 ) -> tuple[str, Mapping[str, str]]:
     """Most of a module's kernels need the same few."""
     known, unit = dict(built_in), Unit()
-    name = f"tile.{rows}x{vectors}of{tile.vectors}.{tile.lhs}.{tile.rhs}.split{splits}"
+    name = f"tile.{rows}x{vectors}of{tile.vectors}.{tile.types}.split{splits}"
     name += "".join(f".{key}{value}" for key, value in known.items())
 
     def emit(b: KernelBuilder) -> None:
