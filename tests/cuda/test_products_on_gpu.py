@@ -74,12 +74,11 @@ def test_convolution_of_any_image_size(gpu, channels, features, groups, size, st
 
 
 @pytest.mark.parametrize("shape", [(2, 13, 15, 70), (1, 7, 7, 300)])
-def test_winograd_convolution(gpu, shape):
+def test_convolution_that_allows_winograd(gpu, shape):
     filter = sample(3, 3, shape[-1], 140)
     window = ops.Window((3, 3), (1, 1), (1, 1), (1, 0), (1, 2))
     module = build(lambda b, x: b.add(b.convolve(x, b.constant(filter), window), 1), tensor(*shape))
     assert_gpu_agrees(gpu, module, [sample(*shape)], tolerance=1e-5)
-    assert_launched(gpu, "tiles", "pixels")
 
 
 @pytest.mark.parametrize("dtype", [DType.F16, DType.I8])

@@ -240,14 +240,3 @@ def test_a_scale_that_varies_along_the_depth_stays_in_front_of_the_sum():
     )
     assert products_in(module) == [(DType.F32,) * 3]
     assert_all_agree(module, [sample(9, 70)])
-
-
-@pytest.mark.parametrize(("shape", "points"), [((K, M, N, 70), 6), ((1, 7, 7, 300), 4)])
-def test_winograd_convolution_stays_accurate(shape, points):
-    filter = sample(3, 3, shape[-1], 140)
-    window = ops.Window((3, 3), (1, 1), (1, 1), (1, 0), (1, 2))
-    module = build(lambda b, x: b.add(b.convolve(x, b.constant(filter), window), 1), tensor(*shape))
-    (source,) = (op for op in lowered(module, until="graph").walk() if isinstance(op, ops.WindowOp))
-    assert source.result.shape[:2] == (points, points)
-    shapes = [(1, 1, 1), (2, 9, 14), (1, 16, 12)] if points == 6 else [shape[:3]]
-    assert_all_agree(module, *([sample(*s, shape[-1])] for s in shapes), tolerance=1e-5)

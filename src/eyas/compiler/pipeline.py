@@ -61,9 +61,9 @@ PIPELINE: Final[tuple[Phase, ...]] = (
             on_functions(choose_layouts, optional=True),
             on_functions(simplify),
             on_module(compress_weights),
-            on_functions(use_winograd, optional=True),
             on_functions(prepare_anchors),
-            on_functions(fold_constants, optional=True),  # Those two put views on constants.
+            on_functions(fold_constants, optional=True),  # That one puts views on constants.
+            on_functions(use_winograd, optional=True),
         ),
     ),
     Phase(

@@ -50,7 +50,7 @@ class _Grower:
             return self._trimmed(self._grow(op, lambda user: _keeps_rows(user, rows, columns)))
         if isinstance(op, ops.Contract) and (chain := self._chain_from(op)):
             return chain
-        if isinstance(op, ops.Contract | ops.WindowOp | ops.WinogradResult | ops.Reduce | ops.Fold):
+        if isinstance(op, ops.Contract | ops.WindowOp | ops.Reduce | ops.Fold):
             return self._with_epilogue(op)
         return [op] if isinstance(op, ops.Scatter | ops.Sort | ops.Scan) else []
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
+from eyas.compiler.hal.winograd import AxisMethod
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim
 from eyas.format.dtypes import Array
@@ -17,6 +19,7 @@ _PIECE_ELEMENTS: Final = 1 << 18
 # Linux caches a file in runs as long as its writes, and maps a whole run when a byte is read. With
 # short ones, the rows of a table that no call gathers stay out of the process.
 _ROW_MAJOR_WRITE_BYTES: Final = 1 << 16
+_AXES: Final = ("outer", "inner")
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,44 @@ class PanelLayout:
                     if short := -part.shape[-1] % width:
                         part = np.pad(part, ((0, 0), (0, 0), (0, 0), (0, short)))
                     yield part.reshape(*part.shape[:3], -1, width).transpose(3, 0, 1, 4, 2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WinogradLayout(PanelLayout):
+    """A filter that is transformed along two axes. Its points are the batch and its parts the taps.
+
+    With `expands`, the inner axis keeps its taps, scaled, and only the outer points are the batch.
+    """
+
+    outer: AxisMethod
+    inner: AxisMethod
+    expands: bool
+
+    def as_attribute(self) -> dict[str, int]:
+        fields = asdict(self)
+        axes = {f"{axis}_{k}": v for axis in _AXES for k, v in fields.pop(axis).items()}
+        return {key: int(value) for key, value in (fields | axes).items()}
+
+    def pieces(self, array: Array) -> Iterator[Array]:
+        outer, inner = self.outer, self.inner
+        filter = np.ascontiguousarray(array).reshape(outer.size, -1)
+        matrices = inner.filter_matrix()
+        if self.expands:
+            matrices = np.diag(inner.tap_scales())[None, :, : inner.size]
+        for outer_matrix in outer.filter_matrix():
+            rows = (outer_matrix @ filter).reshape(outer.parts, inner.size, -1)
+            for inner_matrix in matrices:
+                yield from super().pieces(inner_matrix @ rows)
+
+
+def layout_from(attribute: Mapping[str, int]) -> PanelLayout:
+    if "expands" not in attribute:
+        return PanelLayout(**attribute)
+    fields: dict[str, Any] = dict(attribute)
+    for axis in _AXES:
+        names = (field.name for field in dataclasses.fields(AxisMethod))
+        fields[axis] = AxisMethod(*(fields.pop(f"{axis}_{name}") for name in names))
+    return WinogradLayout(**fields)
 
 
 def row_major_pieces(array: Array) -> Iterator[Array]:

@@ -13,7 +13,7 @@ from numpy.lib.array_utils import byte_bounds
 from eyas.compiler.graph.state import Declare, is_all_zero_bits
 from eyas.compiler.hal import ops as hal
 from eyas.compiler.hal.backend import DEFAULT_LINK_OPTIONS, LinkOptions, backend_for
-from eyas.compiler.hal.layouts import PanelLayout, row_major_pieces
+from eyas.compiler.hal.layouts import layout_from, row_major_pieces
 from eyas.compiler.ir.attributes import Dense, hashable
 from eyas.compiler.ir.builtin import Module
 from eyas.compiler.ir.types import TensorType
@@ -119,7 +119,7 @@ class _Constants:
     def add(self, value: Dense, layout: dict[str, int] | None = None) -> tables.Extent:
         key = value, hashable(layout)
         if key not in self._extents:
-            pieces = PanelLayout(**layout).pieces if layout else row_major_pieces
+            pieces = layout_from(layout).pieces if layout else row_major_pieces
             self._extents[key] = self._writer.add_constant(pieces(value.array))
         extent = self._extents[key]
         _release_pages(value.array)  # Last, since looking the key up reads the array.

@@ -27,7 +27,6 @@ from eyas.compiler.graph.ops.views import (
     View,
 )
 from eyas.compiler.graph.ops.window import Window, WindowOp
-from eyas.compiler.graph.ops.winograd import WinogradResult, WinogradSource
 
 __all__ = [
     "ELEMENTWISE_CLASSES",
@@ -67,7 +66,5 @@ __all__ = [
     "View",
     "Window",
     "WindowOp",
-    "WinogradResult",
-    "WinogradSource",
     "Yield",
 ]

@@ -12,7 +12,7 @@ from eyas.compiler.graph.ops.base import GraphOp, SizeOf
 from eyas.compiler.graph.ops.window import WindowOp
 from eyas.compiler.graph.scalar_ops import NUMBERS, convert, widened
 from eyas.compiler.ir import dims
-from eyas.compiler.ir.attributes import INT
+from eyas.compiler.ir.attributes import BOOL, INT
 from eyas.compiler.ir.core import Attribute, Op, Operand
 from eyas.compiler.ir.dims import Dim, Shape
 from eyas.compiler.ir.types import TensorType
@@ -89,6 +89,7 @@ class Convolve(WindowOp):
     name = "graph.convolve"
     filter = Operand(1)
     groups = Attribute(INT, default=1)
+    allows_winograd = Attribute(BOOL, default=False)
 
     @property
     def window_sizes(self) -> Shape:

@@ -24,7 +24,6 @@ from eyas.compiler.targets.cuda.scan import scan
 from eyas.compiler.targets.cuda.scatter import scatter
 from eyas.compiler.targets.cuda.sort import sort
 from eyas.compiler.targets.cuda.stages import Stage, emit_kernel
-from eyas.compiler.targets.cuda.winograd import result_transform, source_transform
 from eyas.compiler.targets.kernel.builder import Unit
 from eyas.compiler.targets.kernel.llvm import kernel_level, run_job
 from eyas.compiler.targets.kernel.llvm_worker import Job
@@ -57,10 +56,6 @@ def choose_stages(kernel: KernelFunction, gpu: GpuDescription) -> list[Stage]:
     if row_reductions(kernel):
         return rows(kernel)
     for op in kernel.body:
-        if isinstance(op, ops.WinogradSource):
-            return [source_transform(op)]
-        if isinstance(op, ops.WinogradResult):
-            return [result_transform(op)]
         if isinstance(op, ops.Reduce) and is_long_reduction(op):
             return [columns(op)]
     return [elementwise(kernel.returned[0])]

@@ -94,7 +94,12 @@ def product_of(op: Op) -> Product:
 def _last_taps_are_one_run(op: ops.Convolve) -> bool:
     if not op.strides or (op.low[-1], op.high[-1], op.dilations[-1], op.groups) != (0, 0, 1, 1):
         return False
-    column = Symbol("#column", op.source.shape[-2])
-    *outer, _, _ = index_over(op.source.shape, "i")
-    base, index = resolve_views(op.source, (*outer, column.dim, 0))
-    return dims.linear_coefficient(flatten(index, base.shape), column) == op.source.shape[-1]
+    return has_contiguous_pixels(op.source)
+
+
+def has_contiguous_pixels(image: Value) -> bool:
+    """Whether each pixel's channels follow those of the one before, along the last spatial axis."""
+    column = Symbol("#column", image.shape[-2])
+    *outer, _, _ = index_over(image.shape, "i")
+    base, index = resolve_views(image, (*outer, column.dim, 0))
+    return dims.linear_coefficient(flatten(index, base.shape), column) == image.shape[-1]

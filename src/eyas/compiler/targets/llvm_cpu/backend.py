@@ -31,7 +31,8 @@ from eyas.compiler.targets.llvm_cpu.scatter import ApplyUpdates, CopyTarget
 from eyas.compiler.targets.llvm_cpu.sort import Sort
 from eyas.compiler.targets.llvm_cpu.spelling import parse_target, spell_target
 from eyas.compiler.targets.llvm_cpu.windows import Windows, suits_windows
-from eyas.compiler.targets.llvm_cpu.winograd import ResultTransform, SourceTransform
+from eyas.compiler.targets.llvm_cpu.winograd import Winograd
+from eyas.compiler.targets.llvm_cpu.winograd_plans import choose_plan
 from eyas.format.bytecode import Instruction
 from eyas.format.module import Variant
 
@@ -47,16 +48,14 @@ def choose_schedules(kernel: KernelFunction, cpu: CpuDescription) -> list[Schedu
     products = [op for op in kernel.body if is_product(op)]
     if len(products) == 2:
         return decoding_stages(kernel, cpu, *products) or [Attention(kernel, cpu, *products)]
+    if products and (plan := choose_plan(kernel, products[0])):
+        return [Winograd(kernel, cpu, plan)]
     if products:
         is_quantized = has_quantized_weights(kernel, products[0])
         return [(QuantizedContraction if is_quantized else Contraction)(kernel, cpu, products[0])]
     if row_reductions(kernel):
         return [Rows(kernel, cpu)]
     for op in kernel.body:
-        if isinstance(op, ops.WinogradSource):
-            return [SourceTransform(kernel, cpu, op)]
-        if isinstance(op, ops.WinogradResult):
-            return [ResultTransform(kernel, cpu, op)]
         if suits_planes(op):
             return [Planes(kernel, cpu, op)]
         if suits_windows(op, cpu):

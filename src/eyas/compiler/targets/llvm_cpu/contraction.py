@@ -28,7 +28,7 @@ from eyas.compiler.targets.llvm_cpu.panels import TiledProduct, epilogue_cost, r
 from eyas.compiler.targets.llvm_cpu.short_sums import ShortSums, suits_short_sums
 from eyas.compiler.targets.llvm_cpu.streaming import add_row_products, stream_columns, stream_count
 from eyas.compiler.targets.llvm_cpu.tiles import Panel, Sums, choose_tile
-from eyas.compiler.targets.llvm_cpu.weights import depth_block, is_packable
+from eyas.compiler.targets.llvm_cpu.weights import depth_block, is_packable, panel_offset
 from eyas.format.abi import WORD_BYTES
 
 # Enough workgroups that a thread which finishes early finds some to steal.
@@ -267,10 +267,7 @@ class Contraction(Schedule):
 
     def _packed_panel(self, c: Context, batch: Val, k: Val, column: Val) -> Val:
         product = self._product
-        all_depth, taps = c.ix.value(product.depth), c.ix.value(product.taps)
-        width = c.ix.value(dims.round_up(product.columns, self._tile.columns))
-        depth = c.b.min(all_depth - k, self._depth_block)
-        offset = ((batch * all_depth + k) * width + column * depth) * taps
+        offset = panel_offset(self.layouts[product.rhs], batch, k, column)
         return c.b.offset(c.buffers[product.rhs], offset * self._tile.rhs_step_bytes)
 
     def _upcoming_panel(

@@ -7,6 +7,7 @@ serves a matrix with any row stride, and a convolution with any stride, dilation
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final, TypeAlias
@@ -160,6 +161,7 @@ class Panel:
     columns: Val  # That are wanted. The panel is padded.
     # What the next panel will need from memory, which this one's tiles fetch in turn.
     upcoming: Val
+    upcoming_fraction: float = 1.0  # Its size, in panels.
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,8 @@ class Multiplier:
     tile: Tile
     all_rows: Dim
     all_columns: Dim
+    # With few rows and a short depth, the tiles that are not whole need a short prologue too.
+    is_short: bool = False
 
     def multiply(
         self,
@@ -190,7 +194,9 @@ class Multiplier:
         """
         b, tile = self.b, self.tile
         tile_count = ceil_divide(panel.rows, tile.rows)
-        step_bytes = tile.unroll * tile.columns * tile.rhs_step_bytes
+        step_bytes = math.ceil(
+            tile.unroll * tile.columns * tile.rhs_step_bytes * panel.upcoming_fraction
+        )
         fetch_step = b.min(ceil_divide(b.const(I64, step_bytes), tile_count), LINE_BYTES)
         fetched_per_tile = fetch_step * panel.taps * ceil_divide(panel.depth, tile.unroll)
 
@@ -251,26 +257,32 @@ class Multiplier:
     ) -> None:
         """A whole tile gets a kernel with a short prologue, which counts if the depth is short."""
         b, tile = self.b, self.tile
-
-        def any_tile() -> None:
-            b.call(self._micro_kernel(height, columns, all_rows), *arguments)
-
         usual = dict(zip(_OPTIONAL, (1, 0, 0, tile.columns), strict=True))
         given = dict(zip(_OPTIONAL, arguments[-len(usual) :], strict=True))
         known = {name: value for name, value in usual.items() if given[name].constant == value}
+
+        def passed(built_in: Mapping[str, int]) -> list[Val]:
+            return [*arguments[: -len(usual)], *(given[n] for n in usual if n not in built_in)]
+
+        def any_tile() -> None:
+            built_in = {"taps": 1} if self.is_short and "taps" in known else {}
+            b.call(self._micro_kernel(height, columns, all_rows, built_in), *passed(built_in))
+
         if (
             not is_mostly_whole
+            or self.is_short
             or "taps" not in known
             or dims.bounds(self.all_rows)[1] < 2 * tile.rows
         ):
             any_tile()
             return
         whole = _define(b, tile, tile.rows, tile.vectors, splits=1, known=known)
-        rest = [*arguments[: -len(usual)], *(given[name] for name in usual if name not in known)]
         is_whole = height.eq(tile.rows) & (columns > tile.columns - tile.vector.lanes)
-        b.branch(is_whole, lambda: b.call(whole, *rest), any_tile)
+        b.branch(is_whole, lambda: b.call(whole, *passed(known)), any_tile)
 
-    def _micro_kernel(self, height: Val, columns: Val, all_rows: Val) -> Val:
+    def _micro_kernel(
+        self, height: Val, columns: Val, all_rows: Val, known: Mapping[str, int]
+    ) -> Val:
         """The address of the exact kernel. Only those that the shape can need are generated."""
         b, tile, lanes = self.b, self.tile, self.tile.vector.lanes
         widths = range(1, tile.vectors + 1)
@@ -286,11 +298,11 @@ class Multiplier:
         for width in widths:
             by_height = b.const(PTR, 0)
             for rows in heights:
-                kernel = _define(b, tile, rows, width, splits=1)
+                kernel = _define(b, tile, rows, width, splits=1, known=known)
                 by_height = b.select(height.eq(rows), kernel, by_height)
             if dims.bounds(self.all_rows)[0] <= 1:
                 # Chosen by the whole product, so that sums do not depend on how it is shared out.
-                kernel = _define(b, tile, 1, width, splits=_UNROLL)
+                kernel = _define(b, tile, 1, width, splits=_UNROLL, known=known)
                 by_height = b.select(all_rows.eq(1), kernel, by_height)
             chosen = b.select(columns > (width - 1) * lanes, by_height, chosen)
         return chosen

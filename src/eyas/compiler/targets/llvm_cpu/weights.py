@@ -10,6 +10,7 @@ from eyas.compiler.hal.layouts import PanelLayout
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim
+from eyas.compiler.targets.kernel.values import Val
 from eyas.compiler.targets.llvm_cpu.description import CpuDescription
 from eyas.compiler.targets.llvm_cpu.tiles import choose_tile
 from eyas.format.dtypes import DType
@@ -23,6 +24,13 @@ def depth_block(taps: Dim, depth: Dim, multiple: int = 16) -> int:
     if isinstance(depth, int):
         most = max(-(-depth // max(-(-depth // most), 1)), 1)
     return -(-most // multiple) * multiple
+
+
+def panel_offset(layout: PanelLayout, batch: Val, k: Val, column: Val) -> Val:
+    """In steps of one column, where the panel for a block of depth and its first column starts."""
+    width = -(-layout.columns // layout.panel_columns) * layout.panel_columns
+    depth = k.builder.min(layout.depth - k, layout.depth_block)
+    return ((batch * layout.depth + k) * width + column * depth) * layout.taps
 
 
 def is_packable(kernel: KernelFunction, value: Value) -> bool:
