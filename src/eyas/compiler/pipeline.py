@@ -23,6 +23,7 @@ from eyas.compiler.hal.assign_executable_workload_attrs import assign_executable
 from eyas.compiler.hal.backend import BACKENDS
 from eyas.compiler.hal.bufferize import bufferize
 from eyas.compiler.hal.choose_byte_products import choose_byte_products
+from eyas.compiler.hal.fuse_windows import fuse_windows
 from eyas.compiler.hal.materialize_variants import materialize_variants
 from eyas.compiler.hal.plan_buffers import plan_buffers
 from eyas.compiler.hal.translate_executables import translate_executables
@@ -82,6 +83,7 @@ PIPELINE: Final[tuple[Phase, ...]] = (
         "hal",
         legal_after=_HOST | {"hal"},
         passes=(
+            on_module(fuse_windows, optional=True),
             on_module(materialize_variants, leaves=("hal.executable",)),
             on_module(assign_executable_workload_attrs, ignores_constants=True),
             on_module(translate_executables),  # It decides layouts and scratch memory.

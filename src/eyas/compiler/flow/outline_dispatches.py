@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from eyas.compiler.flow.ops import Dispatch, DispatchRegion, Executable, KernelFunction
 from eyas.compiler.flow.structure import is_rematerialized
 from eyas.compiler.graph import ops
@@ -18,7 +20,8 @@ def outline_dispatches(module: Module) -> None:
 
     Arguments and symbols are numbered in order of use, so kernels that compute the same are equal.
     """
-    count = len(module.body.ops(Executable))
+    numbers = (re.match(r"dispatch_(\d+)_", op.sym_name) for op in module.body.ops(Executable))
+    count = max([len(module.body.ops(Executable)), *(int(n[1]) + 1 for n in numbers if n)])
     for function in module.functions:
         for region in [op for op in function.walk() if isinstance(op, DispatchRegion)]:
             name = f"dispatch_{count}_{_summary(region)}"

@@ -52,6 +52,9 @@ class Backend(Protocol):
     def byte_dot_lhs(self) -> DType | None:
         """The bytes that one instruction multiplies exactly with any i8, four to a sum."""
 
+    def fuses_window(self, producer: KernelFunction, consumer: KernelFunction) -> bool:
+        """Whether the two run better as one. The result of the first is a window op's source."""
+
     def translate(self, kernel: KernelFunction) -> Translation: ...
 
     def translate_call(self, kernel: KernelFunction, callee: str) -> Translation:
@@ -81,3 +84,9 @@ def backend_for(target: str) -> Backend:
     if name not in BACKENDS:
         raise ArgumentError(unknown_name("target", name, list(BACKENDS)))
     return BACKENDS[name](detail)
+
+
+def compiling_backends(targets: Sequence[str]) -> list[Backend]:
+    """Those that have a say in how dispatches are formed. The reference runs any."""
+    chosen = [target for target in targets or DEFAULT_TARGETS if target != "reference"]
+    return [*map(backend_for, chosen or ["reference"])]

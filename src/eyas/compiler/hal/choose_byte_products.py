@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from eyas.compiler.graph.passes.multiply_bytes import multiply_bytes
-from eyas.compiler.hal.backend import DEFAULT_TARGETS, backend_for
+from eyas.compiler.hal.backend import compiling_backends
 from eyas.compiler.ir.builtin import Module
 
 
@@ -12,7 +12,6 @@ def choose_byte_products(module: Module) -> None:
 
     The products are exact either way.
     """
-    targets = [target for target in module.targets or DEFAULT_TARGETS if target != "reference"]
-    dots = {backend_for(target).byte_dot_lhs for target in targets}
+    dots = {backend.byte_dot_lhs for backend in compiling_backends(module.targets)}
     for function in module.functions:
         multiply_bytes(function, next(iter(dots)) if len(dots) == 1 else None)

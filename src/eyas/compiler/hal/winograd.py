@@ -67,9 +67,8 @@ class AxisMethod:
 
     def filter_matrix(self) -> Array:
         """[point, part, tap of the whole filter]. A part that runs past the end gets zeros."""
-        taps = [
-            self.first_tap(part) + self.stride * np.arange(self.taps) for part in range(self.parts)
-        ]
+        firsts = np.array([self.first_tap(part) for part in range(self.parts)])
+        taps = firsts[:, None] + self.stride * np.arange(self.taps)
         chosen = np.equal.outer(taps, np.arange(self.size))
         return np.asarray((self.transforms.filter @ chosen).swapaxes(0, 1), np.float32)
 

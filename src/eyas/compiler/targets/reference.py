@@ -31,6 +31,9 @@ class ReferenceBackend:
             raise ArgumentError(f"the target 'reference' has no variant {detail!r}")
         return ReferenceBackend()
 
+    def fuses_window(self, producer: KernelFunction, consumer: KernelFunction) -> bool:
+        return False
+
     def translate(self, kernel: KernelFunction) -> Translation:
         return Translation({kernel.sym_name: print_op(kernel)})
 

@@ -95,6 +95,9 @@ class CudaBackend:
             raise ArgumentError(unknown_name("GPU", detail, list(DESCRIPTIONS)))
         return CudaBackend(DESCRIPTIONS[detail or DEFAULT])
 
+    def fuses_window(self, producer: KernelFunction, consumer: KernelFunction) -> bool:
+        return False
+
     def translate(self, kernel: KernelFunction) -> Translation:
         if len(kernel.arguments) + 1 + len(kernel.region_symbols()) > _MOST_OPERANDS:
             cause = f"a GPU kernel takes at most {_MOST_OPERANDS} tensors and sizes"

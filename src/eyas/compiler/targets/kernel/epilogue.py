@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from eyas.compiler.flow.ops import KernelFunction
 from eyas.compiler.flow.structure import carried_index
+from eyas.compiler.graph import ops
 from eyas.compiler.graph.ops.views import resolve_views
-from eyas.compiler.ir.core import Op
+from eyas.compiler.ir.core import Op, Value
 from eyas.compiler.ir.indices import Index, flatten
 from eyas.compiler.targets.kernel.evaluator import Evaluator
 from eyas.compiler.targets.kernel.indexing import Lanes
@@ -14,15 +15,26 @@ from eyas.compiler.targets.kernel.values import Val
 from eyas.errors import CompileError
 
 
-def _result_index(kernel: KernelFunction, anchor: Op, index: Index) -> Index:
-    known = {anchor.result: index}
-    for op in kernel.body.ops()[:-1]:
-        if not known.keys().isdisjoint(op.operands):
-            carried = carried_index(op, known)
-            if carried is None:
-                raise CompileError(f"{op.name} cannot be in the epilogue of {anchor.name}")
-            known[op.result] = carried
-    return known[kernel.returned[0]]
+def epilogue_of(kernel: KernelFunction, anchor: Op) -> list[Op]:
+    """The anchor and what follows from it, up to the kernel's result or another anchor's source."""
+    members, results = [anchor], {anchor.result}
+    for op in kernel.body.ops(ops.GraphOp):
+        if not results.isdisjoint(op.operands):
+            if isinstance(op, ops.WindowOp):
+                break
+            members.append(op)
+            results.add(op.result)
+    return members
+
+
+def _result_place(kernel: KernelFunction, anchor: Op, index: Index) -> tuple[Value, Index]:
+    known, last = {anchor.result: index}, anchor
+    for last in epilogue_of(kernel, anchor)[1:]:
+        carried = carried_index(last, known)
+        if carried is None:
+            raise CompileError(f"{last.name} cannot be in the epilogue of {anchor.name}")
+        known[last.result] = carried
+    return last.result, known[last.result]
 
 
 def store_through_epilogue(
@@ -30,13 +42,13 @@ def store_through_epilogue(
 ) -> None:
     """Store the element of the result that the anchor's element at `index` turns into."""
     c.sources[anchor.result] = lambda index, lanes: accumulator
-    c.store(kernel.returned[0], _result_index(kernel, anchor, index), lanes)
+    c.store(*_result_place(kernel, anchor, index), lanes)
 
 
 def prefetch_epilogue(c: Evaluator, kernel: KernelFunction, anchor: Op, index: Index) -> None:
     """Ask for the line of the result at `index`, and of each residual, ahead of their use."""
-    (root,) = kernel.returned
-    offset = flatten(_result_index(kernel, anchor, index), root.shape)
+    root, place = _result_place(kernel, anchor, index)
+    offset = flatten(place, root.shape)
     operands = {resolve_views(value, (0,) * value.rank)[0] for value in anchor.operands}
     for value in (*kernel.arguments, root):
         if value.tensor.count == root.tensor.count and value not in operands:

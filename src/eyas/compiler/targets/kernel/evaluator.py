@@ -46,6 +46,8 @@ class Evaluator:
         self.buffers: dict[Value, Val] = {}
         # The arguments that are matrices in another order.
         self.layouts: dict[Value, PanelLayout] = {}
+        # Tensors of which only a part is in memory, by where that has an element.
+        self.offsets: dict[Value, Callable[[Index], Dim]] = {}
         self.sources: dict[Value, Source] = {}
 
     def evaluate(self, value: Value, index: Index, lanes: Lanes) -> Val:
@@ -67,13 +69,16 @@ class Evaluator:
         """Write `element`, or else the value itself, to the value's buffer."""
         element = self.evaluate(value, index, lanes) if element is None else element
         stored = self.scalars.to_storage(element, value.dtype)
-        self.ix.store(stored, self.buffers[value], flatten(index, value.shape), lanes)
+        self.ix.store(stored, self.buffers[value], self._offset(value, index), lanes)
+
+    def _offset(self, value: Value, index: Index) -> Dim:
+        return self.offsets[value](index) if value in self.offsets else flatten(index, value.shape)
 
     def address_of(self, value: Value, index: Index) -> Val:
         """Where an element of an argument, or of a view of one, is in memory."""
         base, index = resolve_views(value, index)
         return self.ix.address(
-            self.buffers[base], flatten(index, base.shape), storage_type(base.dtype)
+            self.buffers[base], self._offset(base, index), storage_type(base.dtype)
         )
 
     def coordinate(self, value: Value, index: Index, lanes: Lanes, clamp_to: Dim | None) -> Dim:

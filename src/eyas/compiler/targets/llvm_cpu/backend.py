@@ -13,8 +13,10 @@ from eyas.compiler.graph.ops.contractions import is_product
 from eyas.compiler.hal.backend import DEFAULT_LINK_OPTIONS, LinkOptions, Translation
 from eyas.compiler.ir import dims
 from eyas.compiler.targets.kernel.builder import Unit
+from eyas.compiler.targets.kernel.epilogue import epilogue_of
 from eyas.compiler.targets.llvm_cpu import external, llvm, pool
 from eyas.compiler.targets.llvm_cpu.attention import Attention
+from eyas.compiler.targets.llvm_cpu.bands import Bands, suits_bands
 from eyas.compiler.targets.llvm_cpu.chunks import Code, compile_objects
 from eyas.compiler.targets.llvm_cpu.contraction import Contraction
 from eyas.compiler.targets.llvm_cpu.decoding import decoding_stages
@@ -48,6 +50,9 @@ def choose_schedules(kernel: KernelFunction, cpu: CpuDescription) -> list[Schedu
     products = [op for op in kernel.body if is_product(op)]
     if len(products) == 2:
         return decoding_stages(kernel, cpu, *products) or [Attention(kernel, cpu, *products)]
+    windows = [op for op in kernel.body.ops(ops.WindowOp) if op not in products]
+    if products and windows and windows[0].source is epilogue_of(kernel, products[0])[-1].result:
+        return [Bands(kernel, cpu, products[0], windows[0])]
     if products and (plan := choose_plan(kernel, products[0])):
         return [Winograd(kernel, cpu, plan)]
     if products:
@@ -78,6 +83,9 @@ class CpuBackend:
     @functools.cache
     def parse(detail: str) -> CpuBackend:
         return CpuBackend(parse_target(detail))
+
+    def fuses_window(self, producer: KernelFunction, consumer: KernelFunction) -> bool:
+        return suits_bands(producer, consumer, self.cpu)
 
     def translate(self, kernel: KernelFunction) -> Translation:
         unit, schedules = Unit(), choose_schedules(kernel, self.cpu)

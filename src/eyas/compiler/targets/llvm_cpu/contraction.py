@@ -51,8 +51,14 @@ class Contraction(Schedule):
     streamed_rows = 1
 
     def __init__(
-        self, kernel: KernelFunction, cpu: CpuDescription, anchor: Op, depth_multiple: int = 1
+        self,
+        kernel: KernelFunction,
+        cpu: CpuDescription,
+        anchor: Op,
+        depth_multiple: int = 1,
+        max_rows: Dim | None = None,
     ) -> None:
+        """With `max_rows`, another schedule gives out the workgroups and keeps the results."""
         super().__init__(kernel, cpu)
         self._product = product = product_of(anchor)
         product.expect_contiguous_rows()
@@ -60,15 +66,19 @@ class Contraction(Schedule):
         keeps_type = self._is_packed or product.interleave == 4
         stored = product.rhs.dtype if keeps_type else product.lhs.dtype
         is_small = anchor.attributes.get("small_weights") is True
-        self._tile = tile = choose_tile(
+        self.tile = tile = choose_tile(
             cpu, product.lhs.dtype, stored, product.columns, small_weights=is_small
         )
         self._depth_block = depth_block(product.taps, product.depth, math.lcm(16, depth_multiple))
         self._is_blocked = not dims.known_at_most(product.depth, self._depth_block)
+        self._is_part = max_rows is not None
         self._max_rows = self._choose_max_rows()
         self.writes_once = rows_at_once(kernel, tile) == 1
 
-        rows, size = dims.minimum(self._max_rows, product.rows), tile.element_bytes
+        rows, size = (
+            dims.minimum(self._max_rows, product.rows) if max_rows is None else max_rows,
+            tile.element_bytes,
+        )
         self._table = self.scratch.take(rows * product.taps * WORD_BYTES)
         kept = rows * self._max_columns if self._is_blocked else tile.rows * tile.columns
         self._sums = self.scratch.take(dims.maximum(kept, tile.rows * tile.columns) * size)
@@ -96,10 +106,10 @@ class Contraction(Schedule):
 
     @property
     def _max_columns(self) -> int:
-        return max(_MAX_BLOCK_COLUMNS // self._tile.columns, 1) * self._tile.columns
+        return max(_MAX_BLOCK_COLUMNS // self.tile.columns, 1) * self.tile.columns
 
     def _choose_max_rows(self) -> int:
-        product, tile = self._product, self._tile
+        product, tile = self._product, self.tile
         taps = dims.estimate(product.taps, typical_size=3)
         rhs_bytes = dims.estimate(product.taps * product.depth * product.columns, 1 << 12)
         rhs_bytes *= tile.rhs_step_bytes
@@ -119,10 +129,10 @@ class Contraction(Schedule):
             dims.bounds(product.taps * product.depth)[1] <= _SHORT_DEPTH
             and not (self._is_blocked or self._short_sums)
             and dims.estimate(product.op.cost) >= _LEAST_INLINED_COST
-            and dims.estimate(product.rows) >= 2 * self._tile.rows
+            and dims.estimate(product.rows) >= 2 * self.tile.rows
             and epilogue_cost(self.kernel) < LONG_CHAIN
             and all(
-                isinstance(op, plain) or op is product.op
+                isinstance(op, plain) or op is product.op or self._is_part
                 for op in self.kernel.body.ops(ops.GraphOp)
             )
         )
@@ -133,7 +143,7 @@ class Contraction(Schedule):
         return super().cost - self._product.op.cost // 2 + 2 * self._product.rhs.tensor.count
 
     def grid(self, c: Context) -> list[Axis]:
-        b, product, tile = c.b, self._product, self._tile
+        b, product, tile = c.b, self._product, self.tile
         batch, rows, columns = map(c.ix.value, (product.batch, product.rows, product.columns))
         wanted = b.select(c.threads > 1, c.threads * _WORKGROUPS_PER_THREAD, 1)
         wanted = ceil_divide(wanted, b.max(batch, 1))
@@ -169,11 +179,11 @@ class Contraction(Schedule):
         c.b.branch(
             self._is_streamed(c),
             lambda: self._emit_streams(c, workgroup),
-            lambda: self._emit_tiles(c, workgroup),
+            lambda: self.emit_tiles(c, workgroup),
         )
 
     def _emit_streams(self, c: Context, workgroup: Workgroup) -> None:
-        b, ix, product, tile = c.b, c.ix, self._product, self._tile
+        b, ix, product, tile = c.b, c.ix, self._product, self.tile
         (batch, _), rows, columns = workgroup.spans
         tiled = TiledProduct(c, product, tile, ix.index(batch, product.batch))
         sums, all_columns = c.scratch(self._sums), dims.estimate(product.columns)
@@ -193,10 +203,10 @@ class Contraction(Schedule):
         with b.loop(0, all_depth, self._depth_block) as k:
             panels = [self._packed_panel(c, batch, k, column) for column in columns]
             depth = b.min(all_depth - k, self._depth_block)
-            add_row_products(self._tile, sums, b.offset(row, k, self._tile.vector), depth, panels)
+            add_row_products(self.tile, sums, b.offset(row, k, self.tile.vector), depth, panels)
 
-    def _emit_tiles(self, c: Context, workgroup: Workgroup) -> None:
-        b, ix, product, tile = c.b, c.ix, self._product, self._tile
+    def emit_tiles(self, c: Context, workgroup: Workgroup) -> None:
+        b, ix, product, tile = c.b, c.ix, self._product, self.tile
         (batch, _), rows, columns = workgroup.spans
         is_grouped = product.groups > 1
         if is_grouped:
@@ -249,7 +259,7 @@ class Contraction(Schedule):
                     target,
                     b.const(I64, tile.columns),
                     finish,
-                    prefetch if is_large else None,
+                    prefetch if is_large and not self._is_part else None,
                     finish_in_registers if self._keeps_tiles_in_registers() else None,
                     self._short_sums.measure_panel(c, panel) if self._short_sums else None,
                 )
@@ -260,7 +270,7 @@ class Contraction(Schedule):
         return panel
 
     def _zero_row(self, c: Context) -> Val:
-        zeros, vector = c.scratch(self._zeros), self._tile.vector
+        zeros, vector = c.scratch(self._zeros), self.tile.vector
         with c.b.loop(0, c.ix.value(self._product.groups * self._product.depth), vector.lanes) as k:
             c.b.store(c.b.const(vector, 0), c.b.offset(zeros, k, vector))
         return zeros
@@ -268,14 +278,14 @@ class Contraction(Schedule):
     def _packed_panel(self, c: Context, batch: Val, k: Val, column: Val) -> Val:
         product = self._product
         offset = panel_offset(self.layouts[product.rhs], batch, k, column)
-        return c.b.offset(c.buffers[product.rhs], offset * self._tile.rhs_step_bytes)
+        return c.b.offset(c.buffers[product.rhs], offset * self.tile.rhs_step_bytes)
 
     def _upcoming_panel(
         self, c: Context, batch: Val, k: Val, column: Val, rows: Span, columns: Span
     ) -> Val:
         """The next panel of this workgroup, or else the first of the one that probably follows."""
         b, all_depth = c.b, c.ix.value(self._product.depth)
-        following = column + self._tile.columns
+        following = column + self.tile.columns
         ends_block = following >= columns[1]
         has_next_block = k + self._depth_block < all_depth
         next_k = b.select(ends_block, b.select(has_next_block, k + self._depth_block, 0), k)

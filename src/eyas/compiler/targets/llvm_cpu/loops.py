@@ -20,7 +20,7 @@ from eyas.compiler.targets.kernel.scalars import storage_type
 from eyas.compiler.targets.kernel.values import I64, Val
 from eyas.compiler.targets.llvm_cpu.description import INTERLEAVE, CpuDescription
 from eyas.compiler.targets.llvm_cpu.launch import Axis, Context, Schedule, Span, Workgroup
-from eyas.compiler.targets.llvm_cpu.transposes import TileTransposer, transposed
+from eyas.compiler.targets.llvm_cpu.transposes import TileTransposer, interleaved, transposed
 
 # Both sides of a transpose use whole cache lines, many times, within a block of this side.
 _TRANSPOSE_BLOCK: Final = 64
@@ -28,6 +28,8 @@ _TRANSPOSE_BLOCK: Final = 64
 _LOOKAHEAD_BYTES: Final = 128
 # With more ops than this, interleaved vectors no longer fit the registers.
 _FEW_OPS: Final = 24
+# Rows up to this long, such as pixels, are shuffled into one run rather than scattered.
+_MOST_INTERLEAVED: Final = 4
 # Enough to share out, with no row cut.
 _MANY_ROWS: Final = 64
 
@@ -52,6 +54,7 @@ class Loops(Schedule):
         super().__init__(kernel, cpu)
         self._value = value = before_last_reshapes(value or self.root)
         self._count = cpu.lanes
+        self._has_few_ops = len(kernel.body.ops(ops.GraphOp)) <= _FEW_OPS
         axes = [axis for axis, size in enumerate(value.shape) if size != 1]
         self._inner = self._merged(axes)
         rest = axes[: len(axes) - len(self._inner)]
@@ -76,7 +79,7 @@ class Loops(Schedule):
         strides = {dims.linear_coefficient(offset, position) for offset in accesses.offsets}
         is_plain = strides <= {0, 1} and position not in dims.symbols_of(accesses.positions)
         costs = [dims.estimate(op.element_cost) for op in self.kernel.body.ops(ops.GraphOp)]
-        return is_plain and max(costs) >= LONG_CHAIN and len(costs) <= _FEW_OPS
+        return is_plain and max(costs) >= LONG_CHAIN and self._has_few_ops
 
     def _extent(self, axes: list[int]) -> Dim:
         return dims.product(self._value.shape[axis] for axis in axes)
@@ -153,6 +156,15 @@ class Loops(Schedule):
             c.ix.store(stored, c.buffers[self.root], flatten(index, self._value.shape), lanes)
 
         def write_short_rows(middle: Dim, lanes: Lanes) -> None:
+            offset = flatten(self._index(outer, middle, 0), self._value.shape)
+            is_run = lanes.mask is None and c.ix.stride(offset, lanes) == inner_extent
+            if is_run and inner_extent in range(2, _MOST_INTERLEAVED + 1) and self._has_few_ops:
+                places = (self._index(outer, middle, i) for i in range(dims.estimate(inner_extent)))
+                run = interleaved(
+                    [c.b.splat(self._stored(c, p, lanes), lanes.count) for p in places]
+                )
+                c.b.store(run, c.ix.address(c.buffers[self.root], offset, run.ty))
+                return
             with c.ix.loop(inner_extent) as inner:
                 write(middle, inner, lanes)
 

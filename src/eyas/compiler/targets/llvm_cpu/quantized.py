@@ -45,7 +45,7 @@ class QuantizedContraction(Contraction):
 
     def fill_panel(self, tiled: TiledProduct, panel: Val, depths: Span, column: Val) -> Val:
         self._call(tiled.c, _PanelKernel.widen, depths, [column], panel)
-        return self._addresses(tiled.c, depths[0], column + self._tile.columns)[0]
+        return self._addresses(tiled.c, depths[0], column + self.tile.columns)[0]
 
     def _addresses(self, c: Context, k: Val, column: Val) -> list[Val]:
         """Of the words and the scales, from row `k` of the panel that starts at `column`."""
@@ -53,7 +53,7 @@ class QuantizedContraction(Contraction):
         for value in self._weights.operands:
             lines = value.tensor.static_shape[0]
             line = c.b.binary("udiv", k, self._weights.result.tensor.static_shape[0] // lines)
-            offset = column * lines + line * self._tile.columns
+            offset = column * lines + line * self.tile.columns
             addresses.append(c.b.offset(c.buffers[value], offset, storage_type(value.dtype)))
         return addresses
 
@@ -65,7 +65,7 @@ class QuantizedContraction(Contraction):
         columns: list[Val],
         *pointers: Val,
     ) -> None:
-        op, tile = self._weights, self._tile
+        op, tile = self._weights, self.tile
         shape = f"{len(columns)}x{tile.vectors}.{op.bits}by{op.group}.{op.scales.dtype}"
         panels = [
             address for column in columns for address in self._addresses(c, depths[0], column)

@@ -148,9 +148,9 @@ def _measure_panel(tile: Tile, b: KernelBuilder) -> None:
             most.set(b.intrinsic("umax", most.get(), energies[j].get()))
     for j, total in enumerate(totals):
         b.store(total.get() * centre, b.offset(starts, j * vector.lanes, vector))
-    energy = b.fold_lanes(most.get(), lambda x, y: b.intrinsic("umax", x, y))
-    limit = b.binary("udiv", _ENERGY_LIMIT, b.resize(energy, I32, signed=False))
-    b.store(b.select(energy.eq(-1), -1, limit), b.offset(header, _LIMIT, I32))  # It saturated.
+    worst = b.fold_lanes(most.get(), lambda x, y: b.intrinsic("umax", x, y))
+    limit = b.binary("udiv", _ENERGY_LIMIT, b.resize(worst, I32, signed=False))
+    b.store(b.select(worst.eq(-1), -1, limit), b.offset(header, _LIMIT, I32))  # It saturated.
 
 
 def _step(tile: Tile, rhs: Variable) -> list[Val]:

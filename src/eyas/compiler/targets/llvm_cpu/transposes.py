@@ -38,6 +38,15 @@ def _emit_transpose(b: KernelBuilder, vector: Ty) -> None:
         b.store(value, b.offset(target, stride * row, vector))
 
 
+def interleaved(vectors: Sequence[Val]) -> Val:
+    """One vector with the first lane of each of two to four, then the second, and so on."""
+    b, lanes = vectors[0].builder, vectors[0].lanes
+    first, second, third, fourth = [*vectors, *vectors][:4]
+    halves = (b.shuffle(*pair, range(2 * lanes)) for pair in ((first, second), (third, fourth)))
+    order = [i * lanes + lane for lane in range(lanes) for i in range(len(vectors))]
+    return b.shuffle(next(halves), next(halves), order)
+
+
 def transposed(square: Sequence[Val]) -> list[Val]:
     rows, size, b = list(square), len(square), square[0].builder
     block = size // 2

@@ -14,12 +14,12 @@ from eyas.compiler.ir import conditions, dims
 from eyas.compiler.ir.core import Op
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.ir.indices import Index, unflatten
-from eyas.compiler.targets.kernel.epilogue import store_through_epilogue
+from eyas.compiler.targets.kernel.epilogue import prefetch_epilogue, store_through_epilogue
 from eyas.compiler.targets.kernel.indexing import Lanes
 from eyas.compiler.targets.kernel.scalars import storage_type
-from eyas.compiler.targets.kernel.values import Val
+from eyas.compiler.targets.kernel.values import I64, Val
 from eyas.compiler.targets.llvm_cpu.description import CpuDescription
-from eyas.compiler.targets.llvm_cpu.launch import Axis, Context, Schedule, Workgroup
+from eyas.compiler.targets.llvm_cpu.launch import Axis, Context, Schedule, Scratch, Span, Workgroup
 
 _MAX_TAPS: Final = 64
 # Neighbouring positions share loads of the input and of the filter.
@@ -40,8 +40,15 @@ def suits_windows(op: Op, cpu: CpuDescription) -> bool:
 class Windows(Schedule):
     """A block of positions at a time. The taps along a row are unrolled, and padding is skipped."""
 
-    def __init__(self, kernel: KernelFunction, cpu: CpuDescription, anchor: Op) -> None:
+    def __init__(
+        self,
+        kernel: KernelFunction,
+        cpu: CpuDescription,
+        anchor: Op,
+        scratch: Scratch | None = None,
+    ) -> None:
         super().__init__(kernel, cpu)
+        self.scratch = scratch or self.scratch
         assert isinstance(anchor, ops.ReduceWindow | ops.Convolve)
         self._op = anchor
         *self._row_shape, self._width, self._channels = anchor.result.shape
@@ -67,27 +74,38 @@ class Windows(Schedule):
         return self.even_grid(c, [dims.product(self._row_shape), self._width], [1, self._positions])
 
     def emit(self, c: Context, workgroup: Workgroup) -> None:
-        b, ix, positions, edges = c.b, c.ix, self._positions, self._edge_blocks()
         row_span, span = workgroup.spans
-        if edges is None:
-            self._fill_padding(c, workgroup)
-        with (
-            ix.loop(dims.product(self._row_shape), row_span) as row,
-            b.loop(*span, positions) as at,
-        ):
-            leading, first = unflatten(row, tuple(self._row_shape)), ix.name(at, self._width)
-            inner = functools.partial(self._emit_block, c, leading, first, positions, tested=False)
+        self.fill_padding(c, workgroup)
+        with c.ix.loop(dims.product(self._row_shape), row_span) as row:
+            self.emit_row(c, unflatten(row, tuple(self._row_shape)), span, None)
+
+    def emit_row(self, c: Context, row: Index, span: Span | None, channels: Span | None) -> None:
+        """By default, all of its positions and channels."""
+        b, ix, positions, edges = c.b, c.ix, self._positions, self._edge_blocks()
+        block = functools.partial(self._emit_block, c, row, channels)
+        start, stop = span or (b.const(I64, 0), ix.value(self._width))
+        with b.loop(start, stop, positions) as at:
+            first = ix.name(at, self._width)
+            if channels is not None:
+                self._prefetch(c, (*row[:-1], row[-1] + 1), first, channels)
+            inner = functools.partial(block, first, positions, tested=False)
             is_inner = ix.holds(self._inner_tests(first))
             if edges is None:
                 b.branch(is_inner, inner, functools.partial(inner, tested=True))
-            else:
-                if len(edges) * positions < dims.estimate(self._width):
-                    with b.when(is_inner):
-                        inner()
-                for edge in edges:
-                    count = min(positions, dims.estimate(self._width) - edge)
-                    with b.when(at.eq(edge)):
-                        self._emit_block(c, leading, edge, count, tested=False)
+                return
+            if len(edges) * positions < dims.estimate(self._width):
+                with b.when(is_inner):
+                    inner()
+            for edge in edges:
+                with b.when(at.eq(edge)):
+                    block(edge, min(positions, dims.estimate(self._width) - edge), tested=False)
+
+    def _prefetch(self, c: Context, row: Index, first: Dim, channels: Span) -> None:
+        """A few channels of each pixel are no stream that the hardware would follow."""
+        if dims.estimate(self.root.tensor.size_bytes) > 2 * self.cpu.l2_bytes:
+            channel = c.ix.name(channels[0], self._channels)
+            for i in range(self._positions):
+                prefetch_epilogue(c, self.kernel, self._op, (*row, first + i, channel))
 
     def _column(self, position: Dim, tap: int) -> Dim:
         op = self._op
@@ -109,8 +127,10 @@ class Windows(Schedule):
         edges = [at for at in ends if min(map(dims.estimate, self._inner_tests(at))) < 0]
         return edges if len(edges) <= _MAX_EDGE_BLOCKS else None
 
-    def _fill_padding(self, c: Context, workgroup: Workgroup) -> None:
+    def fill_padding(self, c: Context, workgroup: Workgroup) -> None:
         """With channels that change nothing, for the taps that only a call can place."""
+        if self._edge_blocks() is not None:
+            return
         b, op = c.b, self._op
         neutral = c.scalars.to_storage(b.splat(c.window_start(op), self._count), op.source.dtype)
         with (
@@ -119,7 +139,15 @@ class Windows(Schedule):
         ):
             b.store(neutral, b.offset(c.scratch(self._padding), i, self._element))
 
-    def _emit_block(self, c: Context, leading: Index, first: Dim, count: int, tested: bool) -> None:
+    def _emit_block(
+        self,
+        c: Context,
+        leading: Index,
+        channels: Span | None,
+        first: Dim,
+        count: int,
+        tested: bool,
+    ) -> None:
         b, ix, op, width = c.b, c.ix, self._op, self._op.source.shape[-2]
         image, *outer = leading
         # Each element of the source is used up before the next is loaded.
@@ -158,4 +186,4 @@ class Windows(Schedule):
                 index = (*leading, position, channel)
                 store_through_epilogue(c, self.kernel, op, index, lanes, total.get())
 
-        ix.for_vectors(self._channels, self._count, compute)
+        ix.for_vectors(self._channels, self._count, compute, channels)

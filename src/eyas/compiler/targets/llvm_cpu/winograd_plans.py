@@ -196,7 +196,7 @@ def possible_plans(op: ops.Convolve) -> Iterator[Plan]:
             (axis(0) if count == 2 else TiledAxis(), a) for a in choices(count - 1, _MOST_POINTS[1])
         ]
         if count == 2:
-            pairs += itertools.product(*(choices(i, _MOST_POINTS[2]) for i in (0, 1)))
+            pairs += itertools.product(choices(0, _MOST_POINTS[2]), choices(1, _MOST_POINTS[2]))
         plans = (Plan(op, count, outer, inner, direct) for outer, inner in pairs)
         yield from (
             plan for plan in plans if plan.parts <= _MOST_PARTS and plan.error <= _MOST_ERROR
