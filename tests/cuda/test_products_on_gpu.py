@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.cuda_programs import assert_gpu_agrees, assert_launched, sample, tensor
 from support.programs import build
+from support.target_programs import planes
 
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.composites.normalization import softmax
@@ -79,6 +80,11 @@ def test_convolution_that_allows_winograd(gpu, shape):
     window = ops.Window((3, 3), (1, 1), (1, 1), (1, 0), (1, 2))
     module = build(lambda b, x: b.add(b.convolve(x, b.constant(filter), window), 1), tensor(*shape))
     assert_gpu_agrees(gpu, module, [sample(*shape)], tolerance=1e-5)
+
+
+def test_convolution_of_planes(gpu):
+    module, calls = planes()
+    assert_gpu_agrees(gpu, module, *calls)
 
 
 @pytest.mark.parametrize("dtype", [DType.F16, DType.I8])

@@ -93,6 +93,30 @@ def convolutions():
     return build(convolve, tensor(1, M, N, 70)), [[sample(1, 9, 14, 70)]]
 
 
+def channels_first(shape, features, window, groups):
+    filter = sample(*window.sizes, shape[1] // groups, features)
+
+    def convolve(b, x):
+        y = b.convolve(b.move_axis(x, 1, -1), b.constant(filter), window, groups)
+        return b.maximum(b.move_axis(y, -1, 1), -1)
+
+    return build(convolve, tensor(*shape))
+
+
+def planes():
+    window = ops.Window((3, 3), (1, 2), (2, 1), (1, 1), (0, 2))
+    return channels_first((1, 6, M, N), 14, window, 2), [[sample(1, 6, 9, 151)]]
+
+
+def bands():
+    def block(b, x):
+        point, square = (ops.Window((n, n), (1, 1), (1, 1), *[(n // 2,) * 2] * 2) for n in (1, 3))
+        wide = b.maximum(b.convolve(x, b.constant(sample(1, 1, 20, 90)), point), 0)
+        return b.convolve(wide, b.constant(sample(3, 3, 1, 90)), square, 90)
+
+    return build(block, tensor(1, M, N, 20)), [[sample(1, 9, 14, 20)]]
+
+
 def attention():
     def attend(b, q, k, v):
         return b.contract(softmax(b, b.contract(q, b.transpose(k, [0, 2, 1])), [2]), v)
@@ -143,6 +167,8 @@ SUMS = {
         integer_products,
         byte_products,
         convolutions,
+        planes,
+        bands,
         attention,
     )
 }

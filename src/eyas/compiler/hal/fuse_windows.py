@@ -24,7 +24,7 @@ def fuse_windows(module: Module) -> None:
     pairs: list[tuple[flow.Dispatch, flow.Dispatch]] = []
     for block in (region for f in module.functions for op in f.walk() for region in op.regions):
         # Memory that the first reads is then still as it was when the second runs.
-        steps = (op for op in block if not isinstance(op, ops.Constant))
+        steps = (op for op in block if not isinstance(op, ops.Constant | ops.Require))
         for first, second in itertools.pairwise(steps):
             if isinstance(first, flow.Dispatch) and isinstance(second, flow.Dispatch):
                 producer, consumer = (kernels.get(op.entry.name) for op in (first, second))

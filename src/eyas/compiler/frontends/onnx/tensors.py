@@ -17,12 +17,20 @@ from eyas.compiler.ir.location import Location, located
 from eyas.errors import InvalidModelError, UnsupportedModelError
 from eyas.format.dtypes import Array, DType
 
+# Where ONNX's name for a type is not NumPy's without the underscores.
+_SPELLINGS: Final = {
+    "float32": "float",
+    "float64": "double",
+    "float4e2m1fn": "float4e2m1",
+    "float8e8m0fnu": "float8e8m0",
+}
+
 
 @cache
 def type_name(dtype: DType) -> str:
     """The type as operator schemas spell it."""
     name = dtype.numpy_name.replace("_", "")
-    return {"float32": "float", "float64": "double"}.get(name, name)
+    return _SPELLINGS.get(name, name)
 
 
 @cache

@@ -39,7 +39,7 @@ def softmax_or_zeros(b: GraphBuilder, x: Value, axes: Sequence[int]) -> Value:
 
 @computed_wide
 def log_softmax(b: GraphBuilder, x: Value, axes: Sequence[int]) -> Value:
-    shifted = b.sub(x, b.reduce("max", x, axes, keep=True))
+    shifted = b.sub(x, _peak(b, x, axes))
     return b.sub(shifted, _log_of_total(b, shifted, axes))
 
 
@@ -47,8 +47,10 @@ def _log_of_total(b: GraphBuilder, shifted: Value, axes: Sequence[int]) -> Value
     """log(sum(exp(shifted))), for rows whose largest element is 0."""
     # One peak's 1 is kept out of the total, or it would swamp the digits of a result near 0.
     at_peak = b.apply("eq", shifted, 0)
-    peaks = b.reduce("add", b.convert(at_peak, shifted.dtype), axes, keep=True)
-    others = b.reduce("add", b.select(at_peak, 0, b.apply("exp", shifted)), axes, keep=True)
+    peaks = b.reduce("add", b.select(at_peak, b.constant(1, shifted.dtype), 0), axes, keep=True)
+    others = b.reduce(
+        "add", b.select(at_peak, 0, b.apply("exp_nonpositive", shifted)), axes, keep=True
+    )
     return b.apply("log1p", b.add(others, b.sub(peaks, 1)))
 
 

@@ -1,7 +1,7 @@
 """The graph ops, by family. Each has a type rule and one NumPy definition."""
 
 from eyas.compiler.graph.ops.base import GraphOp
-from eyas.compiler.graph.ops.contractions import Contract, Convolve
+from eyas.compiler.graph.ops.contractions import Contract, Convolve, ConvolvePlanes
 from eyas.compiler.graph.ops.control import ControlOp, ExitUnless, If, Loop, Yield
 from eyas.compiler.graph.ops.elementwise import (
     ELEMENTWISE_CLASSES,
@@ -41,6 +41,7 @@ __all__ = [
     "ControlOp",
     "Convert",
     "Convolve",
+    "ConvolvePlanes",
     "Dequantize",
     "Elementwise",
     "ExitUnless",

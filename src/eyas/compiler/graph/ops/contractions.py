@@ -117,14 +117,64 @@ class Convolve(WindowOp):
         return TensorType((*self.checked_positions(), features), _common_dtype(self))
 
     def evaluate(self, size: SizeOf, *operands: Array) -> Array:
-        source, filter = _computed(self, operands)
-        shape, groups = self.result_shape(size), self.groups
-        pixels, depth, width = math.prod(shape[:-1]), filter.shape[-2], shape[-1] // groups
-        total = np.zeros((groups, pixels, width), source.dtype)
-        for tap, elements in self.taps(size, source, 0):
-            weights = filter[tap].reshape(depth, groups, width).swapaxes(0, 1)
-            total += elements.reshape(pixels, groups, depth).swapaxes(0, 1) @ weights
-        return total.swapaxes(0, 1).reshape(shape).astype(self.result.dtype.numpy)
+        total = _correlate(self, size, *_computed(self, operands))
+        return total.astype(self.result.dtype.numpy)
+
+
+class ConvolvePlanes(WindowOp):
+    """As `Convolve` of f32, with a source and a result of [batch, channels, height, width].
+
+    The filter is [features, channels / groups, height, width], and static.
+    """
+
+    name = "graph.convolve_planes"
+    filter = Operand(1)
+    groups = Attribute(INT, default=1)
+
+    @property
+    def window_sizes(self) -> Shape:
+        return self.filter.shape[2:]
+
+    @property
+    def extents(self) -> Shape:
+        return self.source.shape[2:]
+
+    @property
+    def positions(self) -> Shape:
+        return self.result.shape[2:]
+
+    @property
+    def element_cost(self) -> Dim:
+        return dims.product(self.filter.shape[1:])
+
+    def result_type(self) -> TensorType:
+        source, filter = self.source, self.filter
+        self.expect(
+            source.rank == filter.rank == 4
+            and source.dtype is filter.dtype is DType.F32
+            and filter.tensor.is_static
+            and self.groups > 0
+            and (source.shape[1], filter.shape[0] % self.groups)
+            == (filter.shape[1] * self.groups, 0),
+            f"cannot convolve {source.type} with {filter.type} in {self.groups} group(s)",
+        )
+        batch, *positions = self.checked_positions()
+        return TensorType((batch, filter.shape[0], *positions), DType.F32)
+
+    def evaluate(self, size: SizeOf, *operands: Array) -> Array:
+        source, filter = operands[0].transpose(0, 2, 3, 1), operands[1].transpose(2, 3, 1, 0)
+        return _correlate(self, size, source, filter).transpose(0, 3, 1, 2)
+
+
+def _correlate(op: Convolve | ConvolvePlanes, size: SizeOf, source: Array, filter: Array) -> Array:
+    """Channels last."""
+    shape, groups = (len(source), *map(size, op.positions), filter.shape[-1]), op.groups
+    pixels, depth, width = math.prod(shape[:-1]), filter.shape[-2], shape[-1] // groups
+    total = np.zeros((groups, pixels, width), source.dtype)
+    for tap, elements in op.taps(size, source, 0):
+        weights = filter[tap].reshape(depth, groups, width).swapaxes(0, 1)
+        total += elements.reshape(pixels, groups, depth).swapaxes(0, 1) @ weights
+    return total.swapaxes(0, 1).reshape(shape)
 
 
 def is_product(op: Op) -> bool:

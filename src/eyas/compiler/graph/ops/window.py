@@ -62,6 +62,10 @@ class WindowOp(GraphOp):
         return Window(self.window_sizes, self.strides, self.dilations, self.low, self.high)
 
     @property
+    def extents(self) -> Shape:
+        return self.source.shape[1:-1]
+
+    @property
     def positions(self) -> Shape:
         return self.result.shape[1:-1]
 
@@ -76,14 +80,14 @@ class WindowOp(GraphOp):
             all(step > 0 for step in (*self.strides, *self.dilations)),
             "strides and dilations must be positive",
         )
-        return self.source.shape[0], *self.window.positions(self.source.shape[1:-1])
+        return self.source.shape[0], *self.window.positions(self.extents)
 
     def requirements(self) -> Iterator[Requirement]:
         for amount in (*self.low, *self.high):
             yield Requirement(amount, "the padding {0} is negative", (amount,))
         for size in self.window_sizes:
             yield Requirement(size - 1, "the window is empty")
-        for extent, count in zip(self.source.shape[1:-1], self.positions, strict=True):
+        for extent, count in zip(self.extents, self.positions, strict=True):
             yield Requirement(count, "an axis of size {0} is too short for the window", (extent,))
 
     def taps(

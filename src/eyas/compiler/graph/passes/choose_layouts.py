@@ -23,7 +23,7 @@ def choose_layouts(function: Function) -> None:
     """
     channels_last: set[Value] = set()
     for op in list(function.walk()):
-        if isinstance(op, ops.WindowOp):
+        if isinstance(op, ops.Convolve | ops.ReduceWindow):
             channels_last.add(op.result)
         if not isinstance(op, ops.GraphOp) or op.block is None:
             continue

@@ -25,7 +25,7 @@ from eyas.compiler.targets.kernel.builder import Variable
 from eyas.compiler.targets.kernel.indexing import Indexer, Lanes
 from eyas.compiler.targets.kernel.math.floats import at_least
 from eyas.compiler.targets.kernel.scalars import Scalars, register_type, storage_type
-from eyas.compiler.targets.kernel.values import I32, I64, Val
+from eyas.compiler.targets.kernel.values import F32, I32, I64, Val
 from eyas.errors import CompileError
 from eyas.format.dtypes import DType
 
@@ -138,6 +138,8 @@ class Evaluator:
                 return self._fold(op, index, lanes)
             case ops.ReduceWindow() | ops.Convolve():
                 return self._window(op, index, lanes)
+            case ops.ConvolvePlanes():
+                return self._convolve_planes(op, index, lanes)
         raise CompileError(located(op.location, f"{op.name} cannot be fused into this kernel"))
 
     def _narrow_iota(self, op: ops.Convert, index: Index, lanes: Lanes) -> Val | None:
@@ -336,6 +338,20 @@ class Evaluator:
             self.b.branch(self.ix.holds_throughout(tests, lanes), unroll_taps, loop_over_taps)
         else:
             loop_over_taps()
+        return total.get()
+
+    def _convolve_planes(self, op: ops.ConvolvePlanes, index: Index, lanes: Lanes) -> Val:
+        image, feature, *position = index
+        features, channels = op.filter.shape[:2]
+        first, zero = feature // (features // op.groups) * channels, self.b.const(F32, 0)
+        total = self._variable(zero, lanes)
+        with self.ix.loops(op.filter.shape[1:]) as (channel, *tap):
+            spatial = op.window.source_index(tuple(position), tuple(tap))
+            element, place = self._variable(zero, lanes), (image, first + channel, *spatial)
+            tests = inside_tests(spatial, op.extents, op.low, op.high)
+            self._update_where(element, tests, op.source, place, lanes)
+            weight = self.evaluate(op.filter, (feature, channel, *tap), lanes)
+            total.set(self.b.fma(element.get(), weight, total.get()))
         return total.get()
 
 

@@ -25,6 +25,7 @@ from eyas.compiler.targets.llvm_cpu.host import generate_host
 from eyas.compiler.targets.llvm_cpu.launch import Schedule, emit_kernel
 from eyas.compiler.targets.llvm_cpu.linker import Image, link
 from eyas.compiler.targets.llvm_cpu.loops import Loops
+from eyas.compiler.targets.llvm_cpu.plane_convolution import PlaneConvolution
 from eyas.compiler.targets.llvm_cpu.planes import Planes, suits_planes
 from eyas.compiler.targets.llvm_cpu.quantized import QuantizedContraction, has_quantized_weights
 from eyas.compiler.targets.llvm_cpu.rows import Rows
@@ -61,6 +62,8 @@ def choose_schedules(kernel: KernelFunction, cpu: CpuDescription) -> list[Schedu
     if row_reductions(kernel):
         return [Rows(kernel, cpu)]
     for op in kernel.body:
+        if isinstance(op, ops.ConvolvePlanes):
+            return [PlaneConvolution(kernel, cpu, op)]
         if suits_planes(op):
             return [Planes(kernel, cpu, op)]
         if suits_windows(op, cpu):

@@ -149,7 +149,10 @@ class Contraction(Schedule):
         wanted = ceil_divide(wanted, b.max(batch, 1))
         panels = b.max(ceil_divide(columns, tile.columns), 1)
         # Cut columns before rows: each block of rows reads all the weights again.
-        row_blocks = b.max(ceil_divide(rows, self._max_rows), ceil_divide(wanted, panels * 2))
+        row_blocks = ceil_divide(wanted, panels * 2)
+        if not self._is_packed:  # And packs them again, so it is only for a thread with no work.
+            row_blocks = b.min(row_blocks, ceil_divide(c.threads, b.max(batch, 1) * panels))
+        row_blocks = b.max(ceil_divide(rows, self._max_rows), row_blocks)
         row_axis = Axis(rows, balanced_tile(rows, row_blocks, tile.rows))
         column_blocks = ceil_divide(wanted, b.max(row_axis.count, 1))
         if self._is_blocked:
