@@ -22,7 +22,7 @@ from eyas.compiler.targets.llvm_cpu.weights import is_packable
 # Costs, in multiply-adds of a register tile. Of a weight that comes from memory, during which time
 # the tiles go on; of the room that it takes there; and of making a weight from stored ones.
 _WEIGHT_COST: Final = 16
-_STORAGE_COST: Final = 2
+_STORAGE_COST: Final = 3
 _EXPANSION_COST: Final = 2
 # Of starting and storing a sum, and of one element in one pass of a transform.
 _SUM_COST: Final = 8
@@ -30,7 +30,8 @@ _SOURCE_COST: Final = 8
 _RESULT_COST: Final = 5
 _LEAST_GAIN: Final = 1.2
 # Larger weights are stored with one axis still to be transformed.
-_MOST_WHOLE_WEIGHTS: Final = 3 << 19
+_MOST_WHOLE_WEIGHTS: Final = 1 << 19
+_FEW_ROWS: Final = 64
 # A sum's rounding error grows with the root of its length, and the transforms amplify it. This is
 # what 4 x 4 tiles of a 3 x 3 filter have with 2,048 channels: some 5e-6 of the result's size.
 _MOST_ERROR: Final = 375
@@ -121,7 +122,9 @@ class Plan:
     def expands(self) -> bool:
         """Whether the kernel transforms the weights along the inner axis itself."""
         is_plain = self.parts == 1 and self.inner.method.taps == 3
-        return is_plain and self.whole_weights > _MOST_WHOLE_WEIGHTS
+        # The fewer the rows, the more of the time and of the memory goes to the weights.
+        most = _MOST_WHOLE_WEIGHTS * (1 if self.likely_rows <= _FEW_ROWS else 3)
+        return is_plain and self.whole_weights > most
 
     @property
     def stored_weights(self) -> int:
