@@ -6,8 +6,7 @@ from support.onnx_models import parse_model
 
 import eyas
 from eyas.batch import helpers
-from eyas.compiler.hal.backend import DEFAULT_LINK_OPTIONS
-from eyas.compiler.targets.llvm_cpu import chunks, llvm
+from eyas.compiler.targets.llvm_cpu import chunks
 
 MODEL = """
 g (float[n, 24] x, float[24, 24] w) => (float[n, 24] y) {
@@ -21,16 +20,11 @@ g (float[n, 24] x, float[24, 24] w) => (float[n, 24] y) {
 
 @pytest.fixture
 def compiled_here(monkeypatch):
-    """Makes a small model count as a large one, and gathers the units that LLVM gets here."""
-    units, compile_object = [], llvm.compile_object
+    """Makes a small model count as a large one, and gathers the jobs that LLVM gets here."""
+    jobs, run_job = [], chunks.run_job
     monkeypatch.setattr(chunks, "_CHUNK_BYTES", 10_000)
-
-    def spy(unit, cpu, options=DEFAULT_LINK_OPTIONS, **how):
-        units.extend([] if options.isolated else [unit])
-        return compile_object(unit, cpu, options, **how)
-
-    monkeypatch.setattr(llvm, "compile_object", spy)
-    return units
+    monkeypatch.setattr(chunks, "run_job", lambda job, how: jobs.append(job) or run_job(job, how))
+    return jobs
 
 
 def test_chunks_give_the_same_bytes_on_any_number_of_cores(compiled_here, monkeypatch):
@@ -39,7 +33,6 @@ def test_chunks_give_the_same_bytes_on_any_number_of_cores(compiled_here, monkey
         monkeypatch.setattr(helpers, "spare_cores", lambda: cores)
         return eyas.compile(parse_model(MODEL), cache=False), len(compiled_here)
 
-    compile_with(1)  # The thread pool's code is compiled only the first time.
     (alone, chunk_count), (helped, own_share) = compile_with(1), compile_with(3)
     assert chunk_count > 3 and own_share < chunk_count
     assert helped.file.data[:] == alone.file.data[:]
@@ -50,12 +43,22 @@ def test_chunks_give_the_same_bytes_on_any_number_of_cores(compiled_here, monkey
 
 def test_a_small_model_starts_no_process(monkeypatch):
     monkeypatch.setattr(helpers, "ThreadPoolExecutor", lambda *_: pytest.fail("a pool was started"))
-    assert eyas.compile(parse_model(MODEL)).outputs[0].name == "y"
+    relu = "g (float[n] x) => (float[n] y) { y = Relu(x) }"
+    assert eyas.compile(parse_model(relu), cache=False).outputs[0].name == "y"
 
 
 def test_a_job_that_fails_in_a_helper_is_run_here(monkeypatch):
     monkeypatch.setattr(helpers, "spare_cores", lambda: 2)
-    assert helpers.run_with_helpers(lambda n: time.sleep(0.05) or n, lambda n: n // 0, [1, 2]) == [
-        1,
-        2,
-    ]
+    failing = helpers.Helpers(lambda n: n // 0)
+    for job in 1, 2:
+        failing.start(job)
+    assert failing.finish([1, 2, 3], lambda n: time.sleep(0.05) or n) == [1, 2, 3]
+    failing.close()
+
+
+def test_the_chunks_that_start_early_are_those_that_are_linked(compiled_here, monkeypatch):
+    started = []
+    monkeypatch.setattr(helpers, "spare_cores", lambda: 1)
+    monkeypatch.setattr(helpers.Helpers, "start", lambda *given: started.append(given[1]))
+    eyas.compile(parse_model(MODEL), cache=False)
+    assert len(started) > len({*started}) > 2 and {*started} <= {*compiled_here}

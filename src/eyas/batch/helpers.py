@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import multiprocessing
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, TypeVar
 
 from eyas.format.cpu_count import default_thread_count
 
-Job = TypeVar("Job")
+Job = TypeVar("Job", bound=Hashable)
 Result = TypeVar("Result")
 
 
@@ -18,24 +18,30 @@ def spare_cores() -> int:
     return 1 if multiprocessing.parent_process() else default_thread_count()
 
 
-def run_with_helpers(
-    here: Callable[[Job], Result], elsewhere: Callable[[Job], Result], jobs: Sequence[Job]
-) -> list[Result]:
-    """`elsewhere` gives the same results through another process.
+class Helpers(Generic[Job, Result]):
+    """A thread for each other core. `elsewhere` runs a job through another process."""
 
-    A job that fails there is run here, so errors are raised as if there were no helpers.
-    """
-    helpers = min(spare_cores(), len(jobs)) - 1
-    if helpers < 1:
-        return [*map(here, jobs)]
-    pool = ThreadPoolExecutor(helpers, "eyas-helper")
-    try:
-        futures = [pool.submit(elsewhere, job) for job in jobs]
+    def __init__(self, elsewhere: Callable[[Job], Result]) -> None:
+        self._elsewhere, self._count = elsewhere, spare_cores() - 1
+        self._pool: ThreadPoolExecutor | None = None
+        self._futures: dict[Job, Future[Result]] = {}
+
+    def start(self, job: Job) -> None:
+        """One whose result will probably be wanted."""
+        if self._count > 0 and job not in self._futures:
+            self._pool = self._pool or ThreadPoolExecutor(self._count, "eyas-helper")
+            self._futures[job] = self._pool.submit(self._elsewhere, job)
+
+    def finish(self, jobs: Sequence[Job], here: Callable[[Job], Result]) -> list[Result]:
+        """A job that fails elsewhere is run here, so errors are those of a run with no helpers."""
+        futures = [self._futures.pop(job, None) for job in jobs]
         # The helpers take jobs from the front, and this process from the back.
-        own = {i: here(jobs[i]) for i in reversed(range(len(jobs))) if futures[i].cancel()}
-        return [
-            own[i] if i in own else here(jobs[i]) if future.exception() else future.result()
-            for i, future in enumerate(futures)
-        ]
-    finally:
-        pool.shutdown(cancel_futures=True)
+        own = {i: here(jobs[i]) for i, f in reversed([*enumerate(futures)]) if not f or f.cancel()}
+        for i, future in enumerate(futures):
+            if future is not None and i not in own:
+                own[i] = here(jobs[i]) if future.exception() else future.result()
+        return [own[i] for i in range(len(jobs))]
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(wait=False, cancel_futures=True)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import faulthandler
+import gc
 import importlib
 import os
 import signal
@@ -31,6 +33,7 @@ COMMANDS: Final = {
     "suite": "Build and benchmark many models under many configurations.",
     "corpus": "Split and group corpora of LLVM bitcode.",
 }
+_ALLOCATIONS_BEFORE_COLLECTION: Final = 200_000
 
 
 class _Commands(click.Group):
@@ -87,4 +90,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if sys.__stderr__ is not None:
         faulthandler.enable(sys.__stderr__)  # LLVM and native code can end the process.
     signal.signal(signal.SIGTERM, _unwind)  # So that no partial file stays behind.
+    # Looking for cycles, during imports and as the process ends, would be a tenth of a compile.
+    gc.set_threshold(_ALLOCATIONS_BEFORE_COLLECTION)
+    atexit.register(gc.freeze)
     cli.main(arguments, prog_name="eyas")

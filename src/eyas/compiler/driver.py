@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import io
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import IO, Final
 
@@ -20,6 +21,7 @@ from eyas.compiler.ir.passes import Pass, Phase
 from eyas.compiler.ir.text import print_op
 from eyas.compiler.options import FLATBUFFER_TEXT, PHASE_NAMES, CompileOptions
 from eyas.compiler.resume import latest_phase, remaining_phases
+from eyas.compiler.targets.llvm_cpu.chunks import compiling_ahead
 from eyas.compiler.vm.program_text import program_as_json
 from eyas.compiler.vm.serialize import Linked, link_module, serialize
 from eyas.compiler.vm.strip_locations import strip_folders
@@ -68,19 +70,20 @@ def compile_module(
     if options.compile_mode == "hal-executable":
         _keep_only_executables(module)
     first, phases = _plan(module, options)
-    manager.run(module, first)
-    manager.run_phases(module, phases)
-    if options.strip_source_map:
-        manager.run(module, [passes.STRIP_SOURCE_MAP])
     link_options = LinkOptions(options.optimize, llvm.code_generation_arguments(), isolated)
-    if options.dump_executables is not None:
-        with watch.step("dump-executables"):
-            dump_executables(module, options.dump_executables, link_options)
-    linked = None
-    if not options.gives_ir:
-        strip_folders(module)
-        with watch.step("generate-code"):
-            linked = link_module(module, link_options)
+    with nullcontext() if options.gives_ir else compiling_ahead(link_options):
+        manager.run(module, first)
+        manager.run_phases(module, phases)
+        if options.strip_source_map:
+            manager.run(module, [passes.STRIP_SOURCE_MAP])
+        if options.dump_executables is not None:
+            with watch.step("dump-executables"):
+                dump_executables(module, options.dump_executables, link_options)
+        linked = None
+        if not options.gives_ir:
+            strip_folders(module)
+            with watch.step("generate-code"):
+                linked = link_module(module, link_options)
     return Compiled(module, options, linked, link_options.llvm_arguments)
 
 

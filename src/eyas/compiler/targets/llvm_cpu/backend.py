@@ -17,7 +17,7 @@ from eyas.compiler.targets.kernel.epilogue import epilogue_of
 from eyas.compiler.targets.llvm_cpu import external, llvm, pool
 from eyas.compiler.targets.llvm_cpu.attention import Attention
 from eyas.compiler.targets.llvm_cpu.bands import Bands, suits_bands
-from eyas.compiler.targets.llvm_cpu.chunks import Code, compile_objects
+from eyas.compiler.targets.llvm_cpu.chunks import anticipate, compile_objects
 from eyas.compiler.targets.llvm_cpu.contraction import Contraction
 from eyas.compiler.targets.llvm_cpu.decoding import decoding_stages
 from eyas.compiler.targets.llvm_cpu.description import DESCRIPTIONS, CpuDescription
@@ -93,6 +93,7 @@ class CpuBackend:
     def translate(self, kernel: KernelFunction) -> Translation:
         unit, schedules = Unit(), choose_schedules(kernel, self.cpu)
         emit_kernel(unit, _symbol(kernel.sym_name), schedules)
+        anticipate(unit.entries, self.cpu)
         return Translation(
             code=unit.entries,
             scratch_bytes=dims.maximum(*(schedule.scratch.size_bytes for schedule in schedules)),
@@ -107,6 +108,7 @@ class CpuBackend:
     def translate_call(self, kernel: KernelFunction, callee: str) -> Translation:
         unit = Unit()
         external.emit_call(unit, _symbol(kernel.sym_name), kernel, callee)
+        anticipate(unit.entries, self.cpu)
         return Translation(unit.entries)
 
     def listings(self, code: Mapping[str, str], options: LinkOptions) -> dict[str, str]:
@@ -128,10 +130,8 @@ class CpuBackend:
         entries, host = [f"entry.{i}" for i in range(len(functions))], Unit()
         for entry, program in zip(entries, functions, strict=True):
             generate_host(host, entry, program, symbols)
-        # The host program runs each instruction once, and can have tens of thousands of them.
-        codes = Code(Unit(dict(code)), self.cpu), Code(host, self.cpu, optimize=False)
-        image = link([*compile_objects(codes, options), *objects])
         pool_image = _pool_image(self.cpu.architecture)
+        image = link([*compile_objects(code, host.entries, self.cpu, options), *objects])
         return Variant(
             target=self.target,
             device="cpu",

@@ -18,6 +18,9 @@ from eyas.format.abi import Dispatch
 
 _ELF_MACHINES: Final = {"x86_64": "EM_X86_64", "aarch64": "EM_AARCH64"}
 
+# Of the entry that declares a user's function, so that it cannot replace one of ours.
+EXTERNAL_PREFIX: Final = "external."
+
 
 def emit_call(unit: Unit, name: str, kernel: KernelFunction, callee: str) -> None:
     """Define the kernel `name`: it calls `callee(arguments..., result, sizes...)` on one thread."""
@@ -25,7 +28,7 @@ def emit_call(unit: Unit, name: str, kernel: KernelFunction, callee: str) -> Non
         raise CompileError(f"the symbol {callee!r} is not the name of a C function")
     pointers = [PTR] * (len(kernel.arguments) + len(kernel.returned))
     types = pointers + [I64] * len(kernel.region_symbols())
-    unit.entries[f"external.{callee}"] = (
+    unit.entries[EXTERNAL_PREFIX + callee] = (
         f"declare void @{callee}({', '.join(ty.text for ty in types)})"
     )
     with unit.function(name, [PTR]) as b:

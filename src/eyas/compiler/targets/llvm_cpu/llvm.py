@@ -16,15 +16,13 @@ def module_text(unit: Unit, cpu: CpuDescription) -> str:
 
 
 def compile_object(
-    unit: Unit,
-    cpu: CpuDescription,
-    options: LinkOptions = DEFAULT_LINK_OPTIONS,
-    *,
-    optimize: bool = True,
+    unit: Unit, cpu: CpuDescription, options: LinkOptions = DEFAULT_LINK_OPTIONS
 ) -> bytes:
-    return run_job(
-        _job(unit, cpu, kernel_level(options) if optimize else 0, assembly=False), options
-    )
+    return run_job(object_job(unit, cpu, kernel_level(options)), options)
+
+
+def object_job(unit: Unit, cpu: CpuDescription, level: int) -> Job:
+    return _job(unit, cpu, level, assembly=False)
 
 
 def compile_assembly(
