@@ -54,6 +54,54 @@ class _UNet(nn.Module):
         return self.head(x)
 
 
+class _DenseLayer(nn.Module):
+    def __init__(self, channels: int, growth: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            *_normed(channels, 4 * growth, 1), *_normed(4 * growth, growth, 3)
+        )
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.cat([x, self.body(x)], 1)
+
+
+def _normed(channels: int, features: int, size: int) -> list[nn.Module]:
+    convolution = nn.Conv2d(channels, features, size, padding=size // 2, bias=False)
+    return [nn.BatchNorm2d(channels), nn.ReLU(), convolution]
+
+
+def _densenet121(growth: int = 32) -> nn.Module:
+    width = 2 * growth
+    layers: list[nn.Module] = [
+        nn.Conv2d(3, width, 7, 2, 3, bias=False),
+        nn.BatchNorm2d(width),
+        nn.ReLU(),
+        nn.MaxPool2d(3, 2, 1),
+    ]
+    for number, count in enumerate((6, 12, 24, 16)):
+        if number:
+            layers += [*_normed(width, width := width // 2, 1), nn.AvgPool2d(2)]
+        layers += (_DenseLayer(width + i * growth, growth) for i in range(count))
+        width += count * growth
+    head = (
+        nn.BatchNorm2d(width),
+        nn.ReLU(),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(width, 1000),
+    )
+    return _calibrated(nn.Sequential(*layers, *head))
+
+
+def _seeded(kind: Any, output: str = "logits", **settings: Any) -> nn.Module:
+    return _calibrated(_Outputs(kind(kind.config_class(**settings)), output))
+
+
+def _hifigan() -> nn.Module:
+    # With the usual small weights, the biases alone would make the sound.
+    return hf.SpeechT5HifiGan(hf.SpeechT5HifiGanConfig(initializer_range=0.03))
+
+
 def _calibrated(model: nn.Module) -> nn.Module:
     """Fit the batch norms to random weights, or activations would fade to nothing with depth."""
     for layer in model.modules():
@@ -122,6 +170,15 @@ _BUILDERS: Final[dict[str, Callable[[], nn.Module]]] = {
     "roberta": lambda: _hidden("FacebookAI/roberta-base"),
     "unet": lambda: _calibrated(_UNet()),
     "detr": _detr,
+    "densenet121": _densenet121,
+    "hifigan": _hifigan,
+    "segformer_b0": lambda: _seeded(hf.SegformerForSemanticSegmentation, num_labels=150),
+    "mobilevit_s": lambda: _seeded(hf.MobileViTForImageClassification, num_labels=1000),
+    "regnet_y": lambda: _seeded(hf.RegNetForImageClassification, num_labels=1000),
+    "poolformer": lambda: _seeded(
+        hf.PoolFormerForImageClassification, num_labels=1000, layer_scale_init_value=0.5
+    ),
+    "cvt13": lambda: _seeded(hf.CvtForImageClassification, num_labels=1000),
     "bart_encoder": lambda: _hidden("facebook/bart-large-cnn", encoder=True),
 }
 
@@ -129,4 +186,6 @@ _BUILDERS: Final[dict[str, Callable[[], nn.Module]]] = {
 def export(name: str, example: Array, path: Path) -> None:
     torch.manual_seed(0)
     with contextlib.redirect_stdout(sys.stderr):  # The exporter prints its progress.
-        torch.onnx.export(_BUILDERS[name]().eval(), (torch.from_numpy(example),), path)
+        torch.onnx.export(
+            _BUILDERS[name]().eval(), (torch.from_numpy(example),), path, input_names=["x"]
+        )

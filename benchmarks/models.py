@@ -129,11 +129,20 @@ SETS: Final = {
         Model("wav2vec2", _floats(1, 37011), _export),
         Model("swin_t", _floats(1, 3, 252, 236), _export),
         Model("roberta", _tokens(3, 45), _export),
-        Model("unet", _floats(1, 3, 184, 248), _export),
         Model("detr", _floats(1, 3, 333, 427), _export),
         Model("bart_encoder", _tokens(1, 93), _export),
+        Model("poolformer", _floats(2, 3, 211, 197), _export),
+        Model("cvt13", _floats(1, 3, 235, 219), _export),
     ),
-    "tuned": (Model("efficientnet_b0", _floats(3, 3, 203, 187), _export),),
+    "tuned": (
+        Model("efficientnet_b0", _floats(3, 3, 203, 187), _export),
+        Model("unet", _floats(1, 3, 184, 248), _export),
+        Model("densenet121", _floats(1, 3, 231, 213), _export),
+        Model("hifigan", _floats(57, 80), _export),
+        Model("segformer_b0", _floats(1, 3, 296, 344), _export),
+        Model("mobilevit_s", _floats(1, 3, 256, 192), _export),
+        Model("regnet_y", _floats(1, 3, 217, 235), _export),
+    ),
 }
 MODELS: Final = {model.name: model for models in SETS.values() for model in models}
 
