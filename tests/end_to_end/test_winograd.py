@@ -10,13 +10,15 @@ from eyas.compiler.graph import ops
 from eyas.compiler.targets.llvm_cpu import backend, winograd_plans
 
 
-def convolution(shape, sizes, features, strides=None, dilations=None, low=None, high=None):
+def convolution(
+    shape, sizes, features, strides=None, dilations=None, low=None, high=None, groups=1
+):
     ones, same = (1,) * len(sizes), tuple(size // 2 for size in sizes)
     window = ops.Window(sizes, strides or ones, dilations or ones, low or same, high or same)
-    filter, bias = sample(*sizes, shape[-1], features), sample(features)
+    filter, bias = sample(*sizes, shape[-1] // groups, features * groups), sample(features * groups)
 
     def convolve(b, x):
-        return b.add(b.convolve(x, b.constant(filter), window), b.constant(bias))
+        return b.add(b.convolve(x, b.constant(filter), window, groups), b.constant(bias))
 
     return build(convolve, tensor(*shape))
 
@@ -62,6 +64,13 @@ def test_any_plan_is_accurate(monkeypatch, seed):
     calls = ([sample(*shape)] for shape in shapes[: 1 if is_static else 3])
     assert_all_agree(module, *calls, tolerance=1e-5)
     assert plans
+
+
+@pytest.mark.parametrize("shape", [(K, M, N, 180), (1, 15, 14, 480)])
+def test_groups(shape):
+    module = convolution(shape, (3, 3), 44, groups=shape[-1] // 60)
+    assert chosen_plan(module).points == 36
+    assert_all_agree(module, [sample(1, 15, 14, shape[-1])], tolerance=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(K, M, N, 300), (1, 7, 7, 300)])

@@ -130,6 +130,32 @@ def test_a_transpose_sinks_below_the_ops_after_a_pool():
     )
 
 
+def test_tokens_that_pass_through_an_image_are_never_turned():
+    pool = """graph.reduce_window %IMAGE {combiner = "max", dilations = [1, 1], high = [0, 0],
+              low = [0, 0], sizes = [2, 2], strides = [2, 2]} : tensor<2x2x3x5xf32>"""
+    assert_rewrites(
+        lambda function: (choose_layouts(function), simplify(function)),
+        before=f"""
+            func.func @f(%x: tensor<2x24x5xf32>) -> tensor<2x6x5xf32> {{
+              %a = graph.transpose %x {{permutation = [0, 2, 1]}} : tensor<2x5x24xf32>
+              %b = graph.reshape %a : tensor<2x5x4x6xf32>
+              %IMAGE = graph.transpose %b {{permutation = [0, 2, 3, 1]}} : tensor<2x4x6x5xf32>
+              %c = {pool}
+              %d = graph.transpose %c {{permutation = [0, 3, 1, 2]}} : tensor<2x5x2x3xf32>
+              %e = graph.reshape %d : tensor<2x5x6xf32>
+              %f = graph.transpose %e {{permutation = [0, 2, 1]}} : tensor<2x6x5xf32>
+              return %f : tensor<2x6x5xf32>
+            }}""",
+        after=f"""
+            func.func @f(%x: tensor<2x24x5xf32>) -> tensor<2x6x5xf32> {{
+              %IMAGE = graph.reshape %x : tensor<2x4x6x5xf32>
+              %c = {pool}
+              %f = graph.reshape %c : tensor<2x6x5xf32>
+              return %f : tensor<2x6x5xf32>
+            }}""",
+    )
+
+
 def test_an_assumption_is_checked_once_and_before_its_first_use():
     def function(check):
         return f"""

@@ -65,6 +65,7 @@ class PanelLayout:
 @dataclass(frozen=True, kw_only=True)
 class WinogradLayout(PanelLayout):
     """A filter that is transformed along two axes. Its points are the batch and its parts the taps.
+    The groups come first.
 
     With `expands`, the inner axis keeps its taps, scaled, and only the outer points are the batch.
     """
@@ -80,14 +81,16 @@ class WinogradLayout(PanelLayout):
 
     def pieces(self, array: Array) -> Iterator[Array]:
         outer, inner = self.outer, self.inner
-        filter = np.ascontiguousarray(array).reshape(outer.size, -1)
+        panels = dataclasses.replace(self, groups=1)
         matrices = inner.filter_matrix()
         if self.expands:
             matrices = np.diag(inner.tap_scales())[None, :, : inner.size]
-        for outer_matrix in outer.filter_matrix():
-            rows = (outer_matrix @ filter).reshape(outer.parts, inner.size, -1)
-            for inner_matrix in matrices:
-                yield from super().pieces(inner_matrix @ rows)
+        for group in np.split(array, self.groups, -1):
+            filter = np.ascontiguousarray(group).reshape(outer.size, -1)
+            for outer_matrix in outer.filter_matrix():
+                rows = (outer_matrix @ filter).reshape(outer.parts, inner.size, -1)
+                for inner_matrix in matrices:
+                    yield from PanelLayout.pieces(panels, inner_matrix @ rows)
 
 
 def layout_from(attribute: Mapping[str, int]) -> PanelLayout:

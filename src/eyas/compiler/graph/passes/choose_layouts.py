@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.builder import GraphBuilder
+from eyas.compiler.graph.passes.channel_groups import ChannelGroups
 from eyas.compiler.ir.builtin import Function
 from eyas.compiler.ir.core import Op, Value
 from eyas.compiler.ir.types import TensorType
@@ -22,21 +23,35 @@ def choose_layouts(function: Function) -> None:
     because where two layouts meet, a rule would go back and forth between them.
     """
     channels_last: set[Value] = set()
+    groups = ChannelGroups(channels_last)
     for op in list(function.walk()):
         if isinstance(op, ops.Convolve | ops.ReduceWindow):
             channels_last.add(op.result)
         if not isinstance(op, ops.GraphOp) or op.block is None:
             continue
+        if (tokens := _tokens_under_image(op)) is not None:
+            channels_last.add(tokens)
+        b = GraphBuilder(op.block, op, op.location)
+        if (ungrouped := groups.replacement(b, op)) is not None:
+            op.replace([ungrouped])
+            continue
         transpose = _transpose_to_sink(op, channels_last)
         if transpose is None:
             continue
-        b = GraphBuilder(op.block, op, op.location)
         rebuilt = _in_source_layout(b, op, transpose.permutation)
         if rebuilt is not None:
             result, permutation = rebuilt
             if transpose.source in channels_last:
                 channels_last.add(result)
             op.replace([b.transpose(result, permutation)])
+
+
+def _tokens_under_image(op: Op) -> Value | None:
+    """The [batch, tokens, channels] that `op` makes into [batch, channels, height, width]."""
+    if not isinstance(op, ops.Reshape) or not isinstance(turn := op.source.producer, ops.Transpose):
+        return None
+    keeps_channels = op.result.rank > 3 and op.result.shape[:2] == op.source.shape[:2]
+    return turn.source if turn.permutation == (0, 2, 1) and keeps_channels else None
 
 
 def _transpose_to_sink(op: Op, channels_last: set[Value]) -> ops.Transpose | None:
@@ -75,6 +90,10 @@ def _in_source_layout(
         kept = [axis for i, axis in enumerate(permutation) if i not in op.axes]
         total = b.reduce(op.combiner, undo(op.source), (permutation[axis] for axis in op.axes))
         return total, [sorted(kept).index(axis) for axis in kept]
+    if isinstance(op, ops.Transpose):
+        return undo(op.source), [permutation[axis] for axis in op.permutation]
+    if isinstance(op, ops.Reshape):
+        return _reshaped(b, undo(op.source), permutation, op)
     if op.result.rank != len(permutation):
         return None
     if isinstance(op, ops.Pointwise):
@@ -94,3 +113,15 @@ def _in_source_layout(
     else:
         return None
     return result, permutation
+
+
+def _reshaped(
+    b: GraphBuilder, source: Value, permutation: tuple[int, ...], op: ops.Reshape
+) -> tuple[Value, Sequence[int]] | None:
+    """If it leaves the batch and the channels alone, those may as well be first and last."""
+    rank, shape = op.result.rank, op.result.shape
+    if permutation != (0, source.rank - 1, *range(1, source.rank - 1)) or rank < 3:
+        return None
+    if shape[:2] != op.source.shape[:2]:
+        return None
+    return b.reshape(source, (shape[0], *shape[2:], shape[1])), (0, rank - 1, *range(1, rank - 1))

@@ -190,6 +190,20 @@ def reduce_to_find_the_first(b: GraphBuilder, op: ops.Sort) -> Value | None:
 
 
 @_rules.on(ops.Reduce)
+def reduce_rows_of_pixels_first(b: GraphBuilder, op: ops.Reduce) -> Value | None:
+    """Each vector of channels would otherwise make a pass of its own through the whole image."""
+    source, axes = op.source, [axis for axis in op.axes if op.source.shape[axis] != 1]
+    if len(axes) < 2 or source.rank - 1 in op.axes or source.shape[-1] == 1:
+        return None
+    if dims.estimate(dims.product(source.shape[axes[0] :])) <= 4 * _PART_ELEMENTS:
+        return None
+    if source.dtype is not source.dtype.computed_as:
+        return None  # The partial sums would be rounded.
+    rows = b.reduce(op.combiner, source, axes[1:], keep=True)
+    return b.reduce(op.combiner, rows, op.axes)
+
+
+@_rules.on(ops.Reduce)
 def split_long_reductions(b: GraphBuilder, op: ops.Reduce) -> Value | None:
     """Two levels let threads share the work, and keep a long float sum accurate."""
     kept, count = op.result.shape, dims.product(op.source.shape[axis] for axis in op.axes)

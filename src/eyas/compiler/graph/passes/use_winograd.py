@@ -17,7 +17,7 @@ def use_winograd(function: Function) -> None:
             isinstance(op, ops.Convolve)
             and isinstance(op.filter.producer, ops.Constant)
             and op.source.dtype is op.filter.dtype is DType.F32
-            and op.groups == 1
+            and not op.is_depthwise
             and set(op.window_sizes) - {1}
         ):
             op.allows_winograd = True

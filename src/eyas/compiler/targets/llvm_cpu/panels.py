@@ -31,9 +31,14 @@ def epilogue_cost(kernel: KernelFunction) -> int:
     return sum(dims.estimate(op.element_cost) for op in kernel.body.ops(ops.Pointwise))
 
 
-def rows_at_once(kernel: KernelFunction, tile: Tile) -> int:
+def is_long_epilogue(kernel: KernelFunction) -> bool:
+    """Whether several vectors should go through it side by side."""
     is_long = LONG_CHAIN <= epilogue_cost(kernel) <= 8 * LONG_CHAIN
-    return max(_CHAINS // tile.vectors, 1) if is_long and not kernel.body.ops(ops.Reduce) else 1
+    return is_long and not kernel.body.ops(ops.Reduce)
+
+
+def rows_at_once(kernel: KernelFunction, tile: Tile) -> int:
+    return max(_CHAINS // tile.vectors, 1) if is_long_epilogue(kernel) else 1
 
 
 @dataclass(frozen=True)

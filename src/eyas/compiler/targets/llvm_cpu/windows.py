@@ -20,8 +20,10 @@ from eyas.compiler.targets.kernel.scalars import storage_type
 from eyas.compiler.targets.kernel.values import I64, Val
 from eyas.compiler.targets.llvm_cpu.description import CpuDescription
 from eyas.compiler.targets.llvm_cpu.launch import Axis, Context, Schedule, Scratch, Span, Workgroup
+from eyas.compiler.targets.llvm_cpu.panels import is_long_epilogue
 
 _MAX_TAPS: Final = 64
+
 # Neighbouring positions share loads of the input and of the filter.
 _POSITIONS: Final = (4, 5, 6, 7)
 # The blocks of a row that touch its ends each get code of their own, if they are this few.
@@ -181,9 +183,13 @@ class Windows(Schedule):
                         )
             # Those past the end land on the last position, which is then overwritten. With a branch
             # instead, LLVM would move each sum behind it, and spill all that they share.
-            for i, total in reversed(list(enumerate(totals))):
-                position = dims.minimum(first + i, self._width - 1) if tested else first + i
-                index = (*leading, position, channel)
-                store_through_epilogue(c, self.kernel, op, index, lanes, total.get())
+            finished = [(i, total.get()) for i, total in reversed(list(enumerate(totals)))]
+            together = count if is_long_epilogue(self.kernel) else 1
+            for start in range(0, count, together):
+                with b.scopes.interleaved():
+                    for i, total in finished[start : start + together]:
+                        position = dims.minimum(first + i, self._width - 1) if tested else first + i
+                        index = (*leading, position, channel)
+                        store_through_epilogue(c, self.kernel, op, index, lanes, total)
 
         ix.for_vectors(self._channels, self._count, compute, channels)

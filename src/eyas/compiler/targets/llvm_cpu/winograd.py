@@ -46,7 +46,7 @@ def _plane_stride(elements: int) -> int:
 
 
 class Winograd(Schedule):
-    """Workgroups are [tiles, positions on the direct axis, features].
+    """Workgroups are [group, tiles, positions on the direct axis, features].
 
     Each point has its own product, of which a row is one position of one tile. Threads that share
     the features of a block each transform it: reading it from another's cache costs as much.
@@ -69,7 +69,7 @@ class Winograd(Schedule):
         self._layout = self.layouts[plan.op.filter] = WinogradLayout(
             taps=plan.inner.method.taps if plan.expands else plan.parts,
             depth=plan.depth,
-            groups=1,
+            groups=plan.op.groups,
             columns=plan.features,
             depth_block=self._depth_block,
             panel_columns=tile.columns,
@@ -100,7 +100,7 @@ class Winograd(Schedule):
 
     @property
     def cost(self) -> Dim:
-        return super().cost - self._plan.op.cost // 4 * 3 + 2 * self._plan.stored_weights
+        return super().cost - self._plan.op.cost // 4 * 3 + 2 * self._plan.op.filter.tensor.count
 
     def grid(self, c: Context) -> list[Axis]:
         b, plan, height = c.b, self._plan, self._tile.rows
@@ -112,20 +112,26 @@ class Winograd(Schedule):
         along = Axis(positions, b.max(b.min(cut(positions), positions), 1))
         fitting = floor_divide(b.const(I64, self._max_rows), along.tile, signed=False)
         across = Axis(tiles, fitting if plan.has_direct_axis else cut(tiles))
-        blocks = b.max(across.count * along.count, 1)
+        blocks = b.max(across.count * along.count * plan.op.groups, 1)
         features = b.const(I64, plan.features)
         wanted = ceil_divide(c.threads * _WORKGROUPS_PER_THREAD, blocks)
         columns = b.min(balanced_tile(features, wanted, self._tile.columns), self._columns)
-        return [across, along, Axis(features, columns)]
+        return [
+            Axis(b.const(I64, plan.op.groups), b.const(I64, 1)),
+            across,
+            along,
+            Axis(features, columns),
+        ]
 
     def emit(self, c: Context, workgroup: Workgroup) -> None:
         b, ix, plan = c.b, c.ix, self._plan
-        tiles, positions, features = workgroup.spans
+        (number, _), tiles, positions, features = workgroup.spans
+        group = ix.index(number, plan.op.groups)
         width = positions[1] - positions[0]
-        with b.when(~workgroup.continues[1]):
-            self._transform_sources(c, tiles, positions)
-        self._multiply(c, (tiles[1] - tiles[0]) * width, features)
-        sums = PointPlanes(c, plan, c.scratch(self._sums), self._sum_stride)
+        with b.when(~workgroup.continues[2]):
+            self._transform_sources(c, group, tiles, positions)
+        self._multiply(c, number, (tiles[1] - tiles[0]) * width, features)
+        sums = PointPlanes(c, plan, group, c.scratch(self._sums), self._sum_stride)
         with ix.loop(self._tiles, tiles) as tile, ix.loop(plan.direct.positions, positions) as at:
             row = (ix.value(tile) - tiles[0]) * width + (ix.value(at) - positions[0])
             place = unflatten(tile, plan.tile_shape), at, features
@@ -133,7 +139,7 @@ class Winograd(Schedule):
                 sums.moved(row * self._columns), self.kernel, *place, self._tile.vector.lanes
             )
 
-    def _transform_sources(self, c: Context, tiles: Span, positions: Span) -> None:
+    def _transform_sources(self, c: Context, group: Dim, tiles: Span, positions: Span) -> None:
         """Make a line for each part of each tile, and point the table at the first point's."""
         b, ix, plan, lanes = c.b, c.ix, self._plan, self._tile.vector.lanes
         zeros, direct = c.scratch(self._zeros), plan.direct.method
@@ -142,7 +148,7 @@ class Winograd(Schedule):
         width = positions[1] - positions[0]
         pixels = (width - 1) * direct.stride + direct.size
         line_stride = (ceil_divide(pixels * plan.channels, _LINE) + 1) * _LINE
-        planes = PointPlanes(c, plan, c.scratch(self._sources), self._source_stride)
+        planes = PointPlanes(c, plan, group, c.scratch(self._sources), self._source_stride)
         with ix.loop(self._tiles, tiles) as tile, ix.loop(plan.parts) as part:
             number = ix.value(tile) - tiles[0]
             line = planes.moved((number * plan.parts + ix.value(part)) * line_stride)
@@ -152,10 +158,9 @@ class Winograd(Schedule):
                 start = b.offset(line.start, at * (direct.stride * plan.channels), F32)
                 b.store(start, b.offset(c.scratch(self._table), entry, PTR))
 
-    def _multiply(self, c: Context, rows: Val, features: Span) -> None:
+    def _multiply(self, c: Context, group: Val, rows: Val, features: Span) -> None:
         b, plan, tile, block = c.b, self._plan, self._tile, self._depth_block
-        # The points that come from one stored batch of weights.
-        sharing = plan.inner.method.points if plan.expands else 1
+        batches, sharing = plan.batches, plan.points // plan.batches
         # Never just one row, whose kernel would sum in an order of its own.
         multiplier = Multiplier(b, tile, dims.symbol("#rows") + 2, plan.features, plan.expands)
 
@@ -192,33 +197,34 @@ class Winograd(Schedule):
                 multiply(batch * sharing + j, address, b.offset(upcoming, share, F32))
 
         with (
-            b.loop(0, plan.points // sharing) as batch,
+            b.loop(0, batches) as batch,
             b.loop(0, plan.depth, block) as k,
             b.loop(*features, tile.columns) as column,
         ):
             depth = b.min(plan.depth - k, block) if plan.depth % block else b.const(I64, block)
-            upcoming = self._upcoming(c, batch, plan.points // sharing, k, column, features)
+            stored = group * batches + batch
+            upcoming = self._upcoming(c, stored, group * batches, k, column, features)
             if plan.expands:
-                expand_and_multiply(self._stored(c, batch, k, column), upcoming)
+                expand_and_multiply(self._stored(c, stored, k, column), upcoming)
             else:
-                multiply(batch, self._stored(c, batch, k, column), upcoming)
+                multiply(batch, self._stored(c, stored, k, column), upcoming)
 
     def _stored(self, c: Context, batch: Val, k: Val, column: Val) -> Val:
         offset = panel_offset(self._layout, batch, k, column)
         return c.b.offset(c.buffers[self._plan.op.filter], offset, F32)
 
     def _upcoming(
-        self, c: Context, batch: Val, batches: int, k: Val, column: Val, features: Span
+        self, c: Context, batch: Val, first_batch: Val, k: Val, column: Val, features: Span
     ) -> Val:
         """The next panel of this workgroup, or else the first of the one that probably follows."""
         b, next_column, next_k = c.b, column + self._tile.columns, k + self._depth_block
         ends_block = next_column >= features[1]
         ends_batch = ends_block & (next_k >= self._plan.depth)
-        ends_all = ends_batch & (batch + 1 >= batches)
+        ends_all = ends_batch & (batch + 1 >= first_batch + self._plan.batches)
         following = b.select(features[1] < self._plan.features, features[1], 0)
         return self._stored(
             c,
-            b.select(ends_all, 0, b.select(ends_batch, batch + 1, batch)),
+            b.select(ends_all, first_batch, b.select(ends_batch, batch + 1, batch)),
             b.select(ends_batch, 0, b.select(ends_block, next_k, k)),
             b.select(ends_all, following, b.select(ends_block, features[0], next_column)),
         )

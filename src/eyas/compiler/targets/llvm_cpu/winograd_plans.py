@@ -107,7 +107,8 @@ class Plan:
 
     @property
     def features(self) -> int:
-        return self.op.filter.tensor.static_shape[-1]
+        """Of one group, as are the channels and the weights."""
+        return self.op.filter.tensor.static_shape[-1] // self.op.groups
 
     @property
     def depth(self) -> int:
@@ -124,7 +125,12 @@ class Plan:
         is_plain = self.parts == 1 and self.inner.method.taps == 3
         # The fewer the rows, the more of the time and of the memory goes to the weights.
         most = _MOST_WHOLE_WEIGHTS * (1 if self.likely_rows <= _FEW_ROWS else 3)
-        return is_plain and self.whole_weights > most
+        return is_plain and self.whole_weights * self.op.groups > most
+
+    @property
+    def batches(self) -> int:
+        """Of stored weights. With `expands`, the points of the inner axis share one."""
+        return self.outer.method.points if self.expands else self.points
 
     @property
     def stored_weights(self) -> int:
@@ -172,7 +178,10 @@ def choose_plan(kernel: KernelFunction, op: Op) -> Plan | None:
         return None
     if not is_packable(kernel, op.filter) or 0 in op.filter.shape:
         return None
-    depth, features = dims.estimate(op.element_cost), dims.estimate(op.filter.shape[-1])
+    depth, features = (
+        dims.estimate(op.element_cost),
+        dims.estimate(op.filter.shape[-1] // op.groups),
+    )
     products = _likely_count(op, op.positions) * features * (depth + _SUM_COST)
     best = min(possible_plans(op), key=lambda plan: plan.cost, default=None)
     pays = best and best.cost * _LEAST_GAIN < _with_weights(products, depth * features)
@@ -192,7 +201,8 @@ def possible_plans(op: ops.Convolve) -> Iterator[Plan]:
         counts = range(4, most_points + 1, 2)
         return [axis(i, n, taps) for n in counts for taps in range(2, min(longest, n - 1, 5) + 1)]
 
-    has_run = rank > 1 and axis(rank - 1).dilation == 1 and has_contiguous_pixels(op.source)
+    has_run = rank > 1 and (op.groups, axis(rank - 1).dilation) == (1, 1)
+    has_run = has_run and has_contiguous_pixels(op.source)
     for count in {rank, rank - has_run} & {1, 2}:
         direct = axis(rank - 1) if count < rank else TiledAxis()
         pairs = [

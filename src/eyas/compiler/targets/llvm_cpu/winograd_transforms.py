@@ -6,6 +6,7 @@ nothing spills.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Final
@@ -73,11 +74,12 @@ class PointPlanes:
 
     c: Context
     plan: Plan
+    group: Dim
     start: Val
     stride: int
 
     def moved(self, offset: Val) -> PointPlanes:
-        return PointPlanes(self.c, self.plan, self.c.b.offset(self.start, offset, F32), self.stride)
+        return dataclasses.replace(self, start=self.c.b.offset(self.start, offset, F32))
 
     def at(self, outer: Dim, inner: Dim, offset: Dim = 0) -> Val:
         point = outer * self.plan.inner.method.points + inner
@@ -145,7 +147,9 @@ def _transform_run(
     def pointer(i: Dim, j: Dim) -> Val:
         y, x = outer.coordinate(tile[1], parts[0], i), inner.coordinate(tile[2], parts[1], j)
         inside = ix.holds([y, outer.extent - 1 - y, x, inner.extent - 1 - x])
-        pixel = c.address_of(plan.op.source, plan.index(tile[0], y, x, column, 0))
+        pixel = c.address_of(
+            plan.op.source, plan.index(tile[0], y, x, column, planes.group * plan.channels)
+        )
         return c.b.select(inside, ix.address(pixel, start, F32), zeros)
 
     def from_source(method: AxisMethod, points: list[tuple[Dim, Dim]]) -> None:
@@ -194,7 +198,7 @@ def transform_results(
         for number, value in enumerate(_transform_result(inner.method, values)):
             x = inner.position(tile[2], number)
             with c.b.when(ix.holds([inner.positions - 1 - x] * inner.overhangs)):
-                index = plan.index(tile[0], y, x, position, feature)
+                index = plan.index(tile[0], y, x, position, planes.group * plan.features + feature)
                 store_through_epilogue(c, kernel, plan.op, index, lanes, value)
 
     if outer.method.points > 1:
