@@ -22,7 +22,7 @@ g (float[n, 24] x, float[24, 24] w) => (float[n, 24] y) {
 def compiled_here(monkeypatch):
     """Makes a small model count as a large one, and gathers the jobs that LLVM gets here."""
     jobs, run_job = [], chunks.run_job
-    monkeypatch.setattr(chunks, "_CHUNK_BYTES", 10_000)
+    monkeypatch.setattr(chunks, "_CHUNK_BYTES", 5_000)
     monkeypatch.setattr(chunks, "run_job", lambda job, how: jobs.append(job) or run_job(job, how))
     return jobs
 

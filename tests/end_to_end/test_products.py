@@ -187,17 +187,23 @@ def test_eight_bit_weights_take_bytes_if_all_targets_have_one_dot(targets, lhs):
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("depth", [64, 112, 4160])
-def test_sums_in_16_bits_stay_exact_on_both_sides_of_their_bound(target, depth):
-    # Columns of one weight meet rows of one value, which is when the bound is tight: 32 terms of
-    # 32 x 32 are the first sum that does not fit. Weights of 64 are past what can be measured.
+@pytest.mark.parametrize("convolves", [False, True])
+def test_sums_in_16_bits_stay_exact_on_both_sides_of_their_bound(target, depth, convolves):
+    # Columns of one weight meet rows of one value, which is when the bound is tight. The first sum
+    # that does not fit is 32 terms of 32 x 32, or in a convolution 16 of 64 x 32.
     weights = numbers.integers(-20, 20, (depth, 150), np.int8, endpoint=True)
     weights[:, 0], weights[:, 17], weights[:, 40], weights[:, 70] = 32, -32, 31, 64
-    module = build(
-        lambda b, x: b.contract(b.convert(x, DType.I32), b.convert(b.constant(weights), DType.I32)),
-        tensor(M, depth, dtype=DType.U8),
-    )
+
+    def multiply(b, x):
+        lhs, rhs = b.convert(x, DType.I32), b.convert(b.constant(weights), DType.I32)
+        if not convolves:
+            return b.contract(lhs, rhs)
+        window = ops.Window((1,), (1,), (1,), (0,), (0,))
+        return b.convolve(b.insert_unit_dims(lhs, [0]), b.insert_unit_dims(rhs, [0]), window)
+
+    module = build(multiply, tensor(M, depth, dtype=DType.U8))
     calls = [[sample(41, depth, dtype=DType.U8)], [sample(203, depth, dtype=DType.U8) // 16 + 200]]
-    for distance in 17, 31, 32, 33, 34, 100:
+    for distance in 17, 31, 32, 33, 34, 63, 64, 65, 100:
         x = np.full((38, depth), 128, np.uint8)
         x[3, -64:], x[30, -64:] = 128 + distance, 128 - distance
         calls.append([x])

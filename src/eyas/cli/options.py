@@ -56,8 +56,8 @@ target_option = click.option(
     "targets",
     multiple=True,
     metavar="TARGET",
-    help="llvm-cpu (this machine, the default), llvm-cpu:x86-64-v3, llvm-cpu:x86-64-v4, "
-    "llvm-cpu:aarch64, cuda:sm_90 (or another sm_NN) or reference. May be repeated.",
+    help="llvm-cpu (this machine, the default), llvm-cpu:x86-64-v3, llvm-cpu:x86-64-v4[-vnni], "
+    "llvm-cpu:aarch64[-dotprod], cuda:sm_90 (or another sm_NN) or reference. May be repeated.",
 )
 weights_option = click.option(
     "--weights", type=click.Choice(["int8", "int4"]), help="Quantise the weights."

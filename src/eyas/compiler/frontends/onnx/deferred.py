@@ -15,8 +15,6 @@ class _StandIn(ModuleType):
     """Imports the real module when something in it is wanted."""
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") and sys.modules.get(self.__name__) is self:
-            raise AttributeError(name)  # The import system is asking.
         self.withdraw()
         return getattr(importlib.import_module(self.__name__), name)
 

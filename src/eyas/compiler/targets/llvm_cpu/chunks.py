@@ -5,6 +5,7 @@ The chunks depend on the code alone, so a module's bytes are the same on any num
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,7 @@ from contextvars import ContextVar
 from typing import Final
 
 from eyas.batch.helpers import Helpers
+from eyas.batch.partition import partition
 from eyas.compiler.hal.backend import LinkOptions
 from eyas.compiler.targets.kernel.builder import Unit
 from eyas.compiler.targets.kernel.llvm import Workers, kernel_level, run_job
@@ -22,13 +24,14 @@ from eyas.compiler.targets.llvm_cpu.external import EXTERNAL_PREFIX
 from eyas.compiler.targets.llvm_cpu.llvm import object_job
 
 # LLVM takes about a tenth of a second for this much of our IR, as a worker does to start.
-_CHUNK_BYTES: Final = 70_000
+_CHUNK_BYTES: Final = 60_000
+_WAVE_CHUNKS: Final = 2
 
 _REFERENCE: Final = re.compile(r"@([-\w$.]+)")
 
 
 class _Chunker:
-    """Cuts functions into chunks in the order in which they come, however many come at once."""
+    """Cuts functions into waves in their order, however many come at once, and balances each."""
 
     def __init__(self) -> None:
         self._entries: dict[str, str] = {}
@@ -43,18 +46,27 @@ class _Chunker:
             if text.startswith("define "):
                 self._functions.append(name)
                 self._size_bytes += len(text)
-                if self._size_bytes >= _CHUNK_BYTES:
+                if self._size_bytes >= _WAVE_CHUNKS * _CHUNK_BYTES:
                     yield from self.rest()
 
     def rest(self) -> Iterator[Unit]:
-        """With the constants that its functions use, and declarations of all that they call."""
-        chosen = {name: self._entries[name] for name in self._functions}
+        count = min(max(self._size_bytes // _CHUNK_BYTES, 1), _WAVE_CHUNKS)
+        groups = partition(
+            self._functions,
+            group=lambda _: None,  # All are for one target.
+            size=lambda name: len(self._entries[name]),
+            max_per_chunk=max(math.ceil(len(self._functions) / count), 1),
+        )
         self._functions, self._size_bytes = [], 0
+        yield from map(self._standalone, groups.get(None, ()))
+
+    def _standalone(self, functions: list[str]) -> Unit:
+        """With the constants that they use, and declarations of all that they call."""
+        chosen = {name: self._entries[name] for name in functions}
         used = {found for text in chosen.values() for found in _REFERENCE.findall(text)}
         used |= {EXTERNAL_PREFIX + name for name in used}
         others = sorted((used & self._entries.keys()) - chosen.keys())
-        if chosen:
-            yield Unit(chosen | {name: _declaration(self._entries[name]) for name in others})
+        return Unit(chosen | {name: _declaration(self._entries[name]) for name in others})
 
 
 def _declaration(entry: str) -> str:

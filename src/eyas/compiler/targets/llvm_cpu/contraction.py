@@ -84,7 +84,7 @@ class Contraction(Schedule):
         self._sums = self.scratch.take(dims.maximum(kept, tile.rows * tile.columns) * size)
         self._short_sums = None
         if self._is_packed and suits_short_sums(product, tile):
-            self._short_sums = ShortSums(self.scratch, tile, rows, product.taps, self._depth_block)
+            self._short_sums = ShortSums(self.scratch, tile, product, rows, self._depth_block)
         if product.is_padded:
             self._zeros = self.scratch.take(product.groups * product.depth * size)
         if self._is_packed:

@@ -12,6 +12,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Final
 
+from eyas.compiler.graph import ops
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.targets.kernel.builder import KernelBuilder, Variable
@@ -20,8 +21,11 @@ from eyas.compiler.targets.kernel.values import I8, I16, I32, I64, PTR, Val
 from eyas.compiler.targets.llvm_cpu.launch import Context, Scratch
 from eyas.compiler.targets.llvm_cpu.tiles import Panel, Shortcut, Tile
 
-# Nineteen in twenty of MiniLM's tiles pass with runs of this many steps. With 32, half do.
-_RUN: Final = 16
+# The steps of a run. Nineteen in twenty of MiniLM's tiles pass with 16, and half with 32. What goes
+# into a convolution fills more of its range: half of ResNet's pass with 16, and most with 8.
+_RUNS: Final = {ops.Contract: 16, ops.Convolve: 8}
+# Rows are measured in pieces of so many steps.
+_PIECE: Final = 4
 # Measuring a panel costs as much as three rows, and measuring a row as much as two panels.
 _LEAST_ROWS: Final = 16
 _LEAST_COLUMNS: Final = 64
@@ -37,8 +41,8 @@ def suits_short_sums(product: Product, tile: Tile) -> bool:
         and product.groups == 1
         and dims.bounds(product.rows)[1] >= _LEAST_ROWS
         and dims.estimate(product.columns) >= _LEAST_COLUMNS
-        and dims.estimate(product.depth) >= _RUN
-        and product.depth % (_RUN // 4) == 0
+        and dims.estimate(product.depth) >= _RUNS[type(product.op)]
+        and product.depth % _PIECE == 0
     )
 
 
@@ -48,22 +52,26 @@ class ShortSums:
     An energy is the greatest of any run. The two halves of a step are summed apart.
     """
 
-    def __init__(self, scratch: Scratch, tile: Tile, rows: Dim, taps: Dim, depth: int) -> None:
-        self._tile = tile
+    def __init__(
+        self, scratch: Scratch, tile: Tile, product: Product, rows: Dim, depth: int
+    ) -> None:
+        self._tile, self._run = tile, _RUNS[type(product.op)]
         self._header = scratch.take((_ENERGIES + rows) * I32.element_bytes)
-        lines = 1 + taps * -(-depth // _RUN)
+        lines = 1 + product.taps * -(-depth // self._run)
         self._starts = scratch.take(lines * tile.columns * tile.element_bytes)
 
     def measure_rows(self, c: Context, table: Val, rows: Val, taps: Val, depth: Val) -> None:
-        emit = functools.partial(_measure_rows, self._tile)
-        function = c.b.unit.shared("short.rows", [PTR, PTR, I64, I64, I64], emit)
+        emit = functools.partial(_measure_rows, self._tile, self._run)
+        function = c.b.unit.shared(f"short{self._run}.rows", [PTR, PTR, I64, I64, I64], emit)
         c.b.call(function, c.scratch(self._header), table, rows, taps, depth)
 
     def measure_panel(self, c: Context, panel: Panel) -> Shortcut:
         b, tile = c.b, self._tile
         header, starts = c.scratch(self._header), c.scratch(self._starts)
-        emit = functools.partial(_measure_panel, tile)
-        function = b.unit.shared(f"short.panel.{tile.vectors}", [PTR, PTR, PTR, I64, I64], emit)
+        emit = functools.partial(_measure_panel, tile, self._run)
+        function = b.unit.shared(
+            f"short{self._run}.panel.{tile.vectors}", [PTR, PTR, PTR, I64, I64], emit
+        )
         most = b.variable(b.const(I32, -1))
         with b.when(
             (panel.rows >= _LEAST_ROWS) & (panel.columns > tile.columns - tile.vector.lanes)
@@ -83,17 +91,17 @@ class ShortSums:
             heights = range(tile.rows // 2 + 1, tile.rows + 1)
             kernel = b.const(PTR, 0)
             for rows in heights:
-                kernel = b.select(height.eq(rows), _tile_kernel(b, tile, rows), kernel)
+                kernel = b.select(height.eq(rows), _tile_kernel(b, tile, self._run, rows), kernel)
             fits = (energy <= limit) & (height >= heights[0])
             b.branch(fits, lambda: b.call(kernel, starts, *arguments), otherwise)
 
         return shortcut
 
 
-def _measure_rows(tile: Tile, b: KernelBuilder) -> None:
+def _measure_rows(tile: Tile, run: int, b: KernelBuilder) -> None:
     """c is the mean of the start of each row, since any c would be right."""
     header, table, rows, taps, depth = b.parameters
-    piece = I8.vector(_RUN)  # Four steps.
+    piece = I8.vector(_PIECE * I32.element_bytes)
     total = b.variable(b.const(I32.vector(piece.lanes), 0))
     with b.loop(0, rows) as row:
         middle = b.load(PTR, b.offset(table, row * taps + (taps >> 1), PTR))
@@ -113,16 +121,16 @@ def _measure_rows(tile: Tile, b: KernelBuilder) -> None:
         most = b.variable(b.const(I32.vector(2), 0))
         with b.loop(0, taps) as tap:
             start = b.load(PTR, b.offset(table, row * taps + tap, PTR))
-            with b.loop(0, depth & -_RUN, _RUN) as k:
-                most.set(b.max(most.get(), energies(b.offset(start, k, I32), _RUN // 4)))
+            with b.loop(0, depth & -run, run) as k:
+                most.set(b.max(most.get(), energies(b.offset(start, k, I32), run // _PIECE)))
             rest = b.variable(b.const(I32.vector(2), 0))
-            with b.loop(depth & -_RUN, depth, 4) as k:
+            with b.loop(depth & -run, depth, _PIECE) as k:
                 rest.set(rest.get() + energies(b.offset(start, k, I32), 1))
             most.set(b.max(most.get(), rest.get()))
         b.store(b.fold_lanes(most.get(), b.max), b.offset(header, _ENERGIES + row, I32))
 
 
-def _measure_panel(tile: Tile, b: KernelBuilder) -> None:
+def _measure_panel(tile: Tile, run: int, b: KernelBuilder) -> None:
     """Leaves the most energy that a row may have. `starts` gets c times the sum of each column's
     weights in 32 bits, and then for each run minus its share of that, in 16."""
     header, starts, panel, taps, depth = b.parameters
@@ -133,9 +141,9 @@ def _measure_panel(tile: Tile, b: KernelBuilder) -> None:
     )
     totals = [b.variable(b.const(vector, 0)) for _ in range(tile.vectors)]
     most, rhs, line = b.variable(b.const(halves, 1)), b.variable(panel), b.variable(starts)
-    with b.loop(0, taps), b.loop(0, depth, _RUN) as first:
+    with b.loop(0, taps), b.loop(0, depth, run) as first:
         sums, energies = ([b.variable(b.const(halves, 0)) for _ in totals] for _ in range(2))
-        with b.loop(0, b.min(depth - first, _RUN)):
+        with b.loop(0, b.min(depth - first, run)):
             for weights, total, energy in zip(_step(tile, rhs), sums, energies, strict=True):
                 sizes = b.max(weights, -weights)
                 total.set(total.get() + tile.byte_pairs(ones, weights))
@@ -163,13 +171,13 @@ def _step(tile: Tile, rhs: Variable) -> list[Val]:
     ]
 
 
-def _tile_kernel(b: KernelBuilder, tile: Tile, rows: int) -> Val:
+def _tile_kernel(b: KernelBuilder, tile: Tile, run: int, rows: int) -> Val:
     """It takes `starts`, and then what any micro-kernel does."""
-    emit = functools.partial(_emit_tile, tile, rows)
-    return b.symbol(b.unit.shared(f"short.{rows}x{tile.vectors}", [PTR] * 5 + [I64] * 6, emit))
+    emit = functools.partial(_emit_tile, tile, run, rows)
+    return b.symbol(b.unit.shared(f"short{run}.{rows}x{tile.vectors}", [PTR] * 5 + [I64] * 6, emit))
 
 
-def _emit_tile(tile: Tile, rows: int, b: KernelBuilder) -> None:
+def _emit_tile(tile: Tile, run: int, rows: int, b: KernelBuilder) -> None:
     starts, table, panel, target, upcoming, fetch_step, depth, taps, first_depth, accumulates, _ = (
         b.parameters
     )
@@ -191,17 +199,17 @@ def _emit_tile(tile: Tile, rows: int, b: KernelBuilder) -> None:
     stop = first_depth + depth
     with b.loop(0, taps) as tap:
         pointers = [b.load(PTR, b.offset(table, taps * i + tap, PTR)) for i in range(rows)]
-        with b.loop(first_depth, stop, _RUN) as first:
+        with b.loop(first_depth, stop, run) as first:
             line.set(b.offset(line.get(), tile.columns, vector))
             shares = [
                 b.load(halves, b.offset(line.get(), j * vector.lanes, vector))
                 for j in range(tile.vectors)
             ]
             sums = {cell: b.variable(shares[cell[1]]) for cell in cells}
-            for _ in range(4):
+            for _ in range(run // _PIECE):
                 b.prefetch(fetch.get())
-                fetch.set(b.offset(fetch.get(), fetch_step * (_RUN // 4)))
-            with b.loop(first, b.min(first + _RUN, stop)) as k:
+                fetch.set(b.offset(fetch.get(), fetch_step * _PIECE))
+            with b.loop(first, b.min(first + run, stop)) as k:
                 weights = _step(tile, rhs)
                 for i, pointer in enumerate(pointers):
                     step = b.splat(b.load(I32, b.offset(pointer, k, vector)), vector.lanes)
