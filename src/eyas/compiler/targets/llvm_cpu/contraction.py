@@ -33,6 +33,8 @@ from eyas.format.abi import WORD_BYTES
 
 # Enough workgroups that a thread which finishes early finds some to steal.
 _WORKGROUPS_PER_THREAD: Final = 8
+# A cut between columns repeats no work, and evens out the threads' ends.
+_FINER_COLUMNS: Final = 3
 # The columns whose partial sums are kept between blocks of depth.
 _MAX_BLOCK_COLUMNS: Final = 256
 _LEAST_STREAMED_BYTES: Final = 1 << 16
@@ -154,7 +156,7 @@ class Contraction(Schedule):
             row_blocks = b.min(row_blocks, ceil_divide(c.threads, b.max(batch, 1) * panels))
         row_blocks = b.max(ceil_divide(rows, self._max_rows), row_blocks)
         row_axis = Axis(rows, balanced_tile(rows, row_blocks, tile.rows))
-        column_blocks = ceil_divide(wanted, b.max(row_axis.count, 1))
+        column_blocks = ceil_divide(wanted * _FINER_COLUMNS, b.max(row_axis.count, 1))
         if self._is_blocked:
             column_blocks = b.max(column_blocks, ceil_divide(columns, self._max_columns))
         column_axis = Axis(columns, balanced_tile(columns, column_blocks, tile.columns))
