@@ -25,7 +25,7 @@ _FEW_FEATURES: Final = 8
 # A reduction to few results is split into parts of this many elements, for threads to share.
 _PART_ELEMENTS: Final = 1 << 13
 _FEW_RESULTS: Final = 4
-_PART_DEPTH: Final = 512
+_PART_DEPTH: Final = 256
 _FEW_PRODUCTS: Final = 1 << 12
 _MOST_SHARED: Final = 128
 _SOFTMAX_DISTANCE: Final = 10
