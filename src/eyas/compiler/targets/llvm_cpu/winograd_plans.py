@@ -32,6 +32,7 @@ _LEAST_GAIN: Final = 1.2
 # Larger weights are stored with one axis still to be transformed.
 _MOST_WHOLE_WEIGHTS: Final = 1 << 19
 _FEW_ROWS: Final = 64
+_WIDE_FILTER: Final = 1 << 18
 # A sum's rounding error grows with the root of its length, and the transforms amplify it. This is
 # what 4 x 4 tiles of a 3 x 3 filter have with 2,048 channels: some 5e-6 of the result's size.
 _MOST_ERROR: Final = 375
@@ -161,10 +162,14 @@ class Plan:
 
 
 def _likely_count(op: ops.Convolve, spatial: Shape) -> int:
-    """A size that varies is probably that of a real image, or of a real recording."""
+    """A size that varies is probably that of a real image, or of a real recording.
+
+    Under a large 1-D filter it may be a few tokens, which would only wait for more weights.
+    """
+    is_wide = op.source.rank == 3 and dims.estimate(op.filter.tensor.count) >= _WIDE_FILTER
     count = dims.estimate(op.source.shape[0], typical_size=1)
     for extent in spatial:
-        count *= max(dims.estimate(extent, typical_size=512), 1)
+        count *= max(dims.estimate(extent, typical_size=32 if is_wide else 512), 1)
     return count
 
 
