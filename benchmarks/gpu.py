@@ -5,7 +5,7 @@ It needs no network. The models have their published shapes, and seeded random w
 
 from __future__ import annotations
 
-import functools
+import multiprocessing
 import os
 import shutil
 import statistics
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final
@@ -20,6 +21,7 @@ from typing import Any, Final
 import click
 import numpy as np
 import torch
+import torch._inductor.config
 import transformers as hf
 from torch import nn
 
@@ -42,6 +44,7 @@ _TWO_CALLS: Final = (
 
 # A line of the report, and whether it meets its goal.
 Finding = tuple[str, bool]
+Step = Callable[["Case"], Iterator[Finding]]
 
 
 def _minilm() -> nn.Module:
@@ -84,7 +87,12 @@ class Case:
 
     def network(self) -> nn.Module:
         torch.manual_seed(0)
-        return _MODELS[self.name][0]().eval().to(self.dtype)
+        model = _MODELS[self.name][0]()
+        # Biases start as zeros and scales as ones, which a compiler could drop.
+        for parameter in model.parameters():
+            if parameter.ndim == 1:
+                parameter.data += 0.02 * torch.randn_like(parameter)
+        return model.eval().to(self.dtype)
 
     def example(self) -> torch.Tensor:
         shape = (self.batch, *_MODELS[self.name][1])
@@ -93,14 +101,37 @@ class Case:
             return torch.randint(1000, 30000, shape, generator=generator)
         return torch.randn(shape, generator=generator).to(self.dtype)
 
-    @functools.cached_property
+    def path(self, suffix: str) -> Path:
+        return self.folder / f"{self}.{suffix}"
+
+    @property
     def module_path(self) -> Path:
-        """The export is kept between runs. The module is not, since Eyas may have changed."""
-        source, path = (self.folder / f"{self}.{suffix}" for suffix in ("onnx", "eyas"))
-        if not source.exists():
-            torch.onnx.export(self.network(), (self.example(),), source, verbose=False)
-        eyas.compile(source, targets=[self.target, "llvm-cpu"], cache=False).save(path)
-        return path
+        return self.path("eyas")
+
+
+def _use_equal_precision() -> None:
+    """By default PyTorch's convolutions round their operands to TF32."""
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+
+
+def _compile(case: Case) -> None:
+    """The export is kept between runs. The module is not, since Eyas may have changed."""
+    if not (source := case.path("onnx")).exists():
+        torch.onnx.export(case.network(), (case.example(),), source, verbose=False)
+    targets = [case.target, *["llvm-cpu"] * (case.batch == 1)]
+    eyas.compile(source, targets=targets, cache=False).save(case.module_path)
+    np.save(case.path("npy"), case.example().numpy())
+    # The driver keeps what it has compiled.
+    eyas.load(case.module_path, device="cuda")(case.example().numpy())
+
+
+def _fill_inductor_cache(case: Case) -> None:
+    """What it measures now, beside other work, is not kept."""
+    _use_equal_precision()
+    with torch.no_grad(), torch._inductor.config.patch(autotune_local_cache=False):
+        compiled = torch.compile(case.network().to(_DEVICE), mode="reduce-overhead")
+        compiled(case.example().to(_DEVICE))
 
 
 def agreement(case: Case) -> Iterator[Finding]:
@@ -117,14 +148,17 @@ def sanitizer(case: Case) -> Iterator[Finding]:
     if shutil.which("compute-sanitizer") is None:
         yield "compute-sanitizer is not on the PATH", False
         return
-    np.save(inputs := case.folder / f"{case}.npy", case.example().numpy())
-    for tool in _SANITIZERS:
+
+    def run(tool: str) -> Finding:
         command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", sys.executable]
-        command += ["-c", _TWO_CALLS, str(case.module_path), str(inputs)]
+        command += ["-c", _TWO_CALLS, str(case.module_path), str(case.path("npy"))]
         finished = subprocess.run(command, capture_output=True, text=True, check=False)
         is_clean = finished.returncode == 0
         details = "" if is_clean else f"\n{finished.stdout[:2000]}{finished.stderr[-1000:]}"
-        yield f"compute-sanitizer --tool {tool}{details}", is_clean
+        return f"compute-sanitizer --tool {tool}{details}", is_clean
+
+    with ThreadPoolExecutor() as threads:
+        yield from threads.map(run, _SANITIZERS)
 
 
 def speed(case: Case) -> Iterator[Finding]:
@@ -172,17 +206,26 @@ def _median_seconds(engines: dict[str, Callable[[Any], Any]], x: Any) -> dict[st
 def _run_tests() -> Finding:
     tests = Path(__file__).parent.parent / "tests" / "cuda"
     environment = os.environ | {"EYAS_TEST_GPU": "1", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", str(tests)]
+    command = [sys.executable, "-m", "pytest", "-q", "-n", "8", "--tb=short", str(tests)]
     return "tests/cuda on this GPU", not subprocess.call(command, env=environment)
 
 
-# Each with its batch size and type.
+# Each with its batch sizes and types.
 _STEPS: Final = {
-    "agreement": (agreement, 1, torch.float32),
-    "sanitizer": (sanitizer, 1, torch.float32),
-    "speed": (speed, 1, torch.float32),
-    "half": (speed, 32, torch.float16),
+    "agreement": (agreement, [(1, torch.float32)]),
+    "speed": (speed, [(1, torch.float32)]),
+    "half": (speed, [(32, torch.float16)]),
+    "sanitizer": (sanitizer, [(1, torch.float32), (2, torch.float16)]),
 }
+
+
+def _prepare(work: list[tuple[Step, Case]]) -> None:
+    """On all cores, before anything is timed."""
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        jobs = [pool.submit(_fill_inductor_cache, case) for run, case in work if run is speed]
+        jobs += [pool.submit(_compile, case) for case in dict.fromkeys(case for _, case in work)]
+        for job in jobs:
+            job.result()
 
 
 @click.command()
@@ -197,28 +240,41 @@ def main(steps: tuple[str, ...], names: tuple[str, ...], target: str, folder: Pa
     except eyas.ExecutionError as error:
         raise click.ClickException(str(error)) from None
     click.echo(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    # Equal precision: by default PyTorch's convolutions round their operands to TF32.
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cudnn.benchmark = True
+    _use_equal_precision()
     folder.mkdir(parents=True, exist_ok=True)
-    case_of, outcomes = functools.cache(Case), []
+    work = [
+        (run, Case(name, batch, dtype, folder, target))
+        for step, (run, forms) in _STEPS.items()
+        if step in steps or not steps
+        for batch, dtype in forms
+        for name in names or _MODELS
+    ]
+    outcomes = []
 
     def report(subject: object, text: str, is_met: bool) -> None:
         outcomes.append(is_met)
         click.echo(f"{'ok    ' if is_met else 'MISSED'} {subject}: {text}")
 
-    for step in steps or ("tests", *_STEPS):
-        if step == "tests":
-            report(step, *_run_tests())
-            continue
-        run, batch, dtype = _STEPS[step]
-        for name in names or _MODELS:
-            case = case_of(name, batch, dtype, folder, target)
-            try:
-                for finding in run(case):
-                    report(case, *finding)
-            except eyas.EyasError as error:
-                report(case, str(error), False)
+    def check(run: Step, case: Case) -> None:
+        try:
+            for finding in run(case):
+                report(case, *finding)
+        except eyas.EyasError as error:
+            report(case, str(error), False)
+
+    if "tests" in steps or not steps:
+        report("tests", *_run_tests())
+    _prepare(work)
+    # The sanitizers come last, and only they run beside each other.
+    with ThreadPoolExecutor(len(_MODELS)) as threads:
+        untimed = []
+        for run, case in work:
+            if run is sanitizer:
+                untimed.append(threads.submit(check, run, case))
+            else:
+                check(run, case)
+        for job in untimed:
+            job.result()
     sys.exit(not all(outcomes))
 
 

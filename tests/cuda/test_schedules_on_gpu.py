@@ -1,5 +1,6 @@
 """The schedules other than products, at sizes that the random graphs do not reach."""
 
+import math
 import re
 
 import numpy as np
@@ -41,8 +42,8 @@ def test_a_norm_keeps_a_fixed_row_in_registers(gpu, columns):
         return b.div(centred, b.apply("sqrt", variance))
 
     model = assert_gpu_agrees(gpu, build(normalize, tensor(M, columns)), [sample(19, columns)])
-    loads = len(re.findall(r"ld\.global", ptx_of(model)))
-    assert loads == {12: 1, 130: 5, 384: 3, 1100: 2}[columns]
+    loads = len(re.findall(r"ld\.global", ptx_of(model)["all"]))
+    assert loads == {12: 1, 130: 3, 384: 3, 1100: 2}[columns]
 
 
 @pytest.mark.parametrize(
@@ -131,12 +132,12 @@ def dense_layer(b, x, weights):
 @pytest.mark.parametrize("name", DESCRIPTIONS)
 def test_every_gpu_assembles_without_spills(name):
     module = build(dense_layer, tensor(40, 64), tensor(64, 96))
-    spills = assemble(ptx_of(load_on_gpu(module, target=f"cuda:{name}")))
+    spills = assemble(ptx_of(load_on_gpu(module, target=f"cuda:{name}"))["all"])
     assert len(spills) == 2 and not any(spills.values())
 
 
 def test_tiles_use_wide_accesses_in_known_address_spaces_and_do_not_spill():
-    ptx = ptx_of(load_on_gpu(build(dense_layer, tensor(M, 512), tensor(512, 1024))))
+    ptx = ptx_of(load_on_gpu(build(dense_layer, tensor(M, 512), tensor(512, 1024))))["all"]
     kinds = set(re.findall(r"^\s*((?:ld|st)\.(?!param)\S+)", ptx, re.MULTILINE))
     assert kinds and all(re.match(r"(ld|st)\.(global|shared)(\.nc)?\.v[24]\.", k) for k in kinds), (
         kinds
@@ -147,3 +148,17 @@ def test_tiles_use_wide_accesses_in_known_address_spaces_and_do_not_spill():
 def test_an_unknown_gpu_is_named():
     with pytest.raises(eyas.ArgumentError, match="no GPU called 'sm_91'"):
         load_on_gpu(build(lambda b, x: b.add(x, 1), tensor(4)), target="cuda:sm_91")
+
+
+def test_gelu_and_softmax_keep_their_accuracy(gpu):
+    x = np.linspace(-80, 80, 4000, dtype=np.float32)
+    pairs = np.stack([x, np.zeros_like(x)], 1)
+    module = build(
+        lambda b, x, pairs: [b.apply("gelu", x), softmax(b, pairs, [1])],
+        tensor(4000),
+        tensor(4000, 2),
+    )
+    gelu, weights = load_on_gpu(module)(x / 10, pairs)
+    exact = [v / 2 * math.erfc(-v / math.sqrt(2)) for v in (x / 10).tolist()]
+    np.testing.assert_allclose(gelu, exact, rtol=5e-7, atol=3e-7)
+    np.testing.assert_allclose(weights[:, 0], 1 / (1 + np.exp(-x.astype(np.float64))), rtol=1e-5)

@@ -51,12 +51,13 @@ def driver_function(method=None, *, needs_context=True):
 class MockDriver:
     def __init__(self, code_by_ptx):
         self.capability, self.memory_bytes = (9, 0), 8 << 30
+        self.version = 13000
         # The order of blocks and threads. Memory ends at a guard page, or else starts at one.
         self.backwards = False
         self.failures, self.overruns = {}, 0
         self.calls, self.examples, self.launched = collections.Counter(), {}, []
         self.allocations, self.objects = {}, {}
-        self._code_by_ptx, self._streams = code_by_ptx, {}
+        self._code_by_ptx, self._streams, self._edges = code_by_ptx, {}, set()
         self._numbers, self._lock, self._thread = (
             itertools.count(16),
             threading.RLock(),
@@ -64,6 +65,8 @@ class MockDriver:
         )
 
     def __getattr__(self, name):
+        if name.endswith("_v2"):  # In the bindings before version 13.
+            return getattr(self, name.removesuffix("_v2"))
         assert name.startswith("CU"), f"the mock has no {name}"
         return getattr(real, name)
 
@@ -81,6 +84,10 @@ class MockDriver:
         pass
 
     @driver_function(needs_context=False)
+    def cuDriverGetVersion(self):
+        return self.version
+
+    @driver_function(needs_context=False)
     def cuDeviceGetCount(self):
         return 1
 
@@ -90,6 +97,8 @@ class MockDriver:
 
     @driver_function(needs_context=False)
     def cuDeviceGetAttribute(self, attribute, device):
+        if attribute.name.endswith("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"):
+            return {(7, 5): 64, (9, 0): 227}.get(self.capability, 99) << 10
         return self.capability[["MAJOR", "MINOR"].index(attribute.name.rpartition("_")[2])]
 
     @driver_function(needs_context=False)
@@ -238,8 +247,14 @@ class MockDriver:
 
     def _add_node(self, graph, dependencies, count, work):
         nodes = self.objects[int(graph)]
-        assert [*map(int, dependencies[:count])] == list(nodes)[-1:], "the mock runs only chains"
-        return self._handle(real.CUgraphNode, work, nodes)
+        node = self._handle(real.CUgraphNode, work, nodes)
+        self._edges.update((int(earlier), int(node)) for earlier in dependencies[:count])
+        return node
+
+    @driver_function
+    def cuGraphAddDependencies(self, graph, earlier, later, edges, count):
+        assert self.version >= 12030 and count == len(edges)
+        self._edges.update(zip(map(int, earlier), map(int, later), strict=True))
 
     @driver_function
     def cuGraphCreate(self, flags):
@@ -256,6 +271,8 @@ class MockDriver:
 
     @driver_function
     def cuGraphInstantiate(self, graph, flags):
+        is_chain = self._edges.issuperset(itertools.pairwise(self.objects[int(graph)]))
+        assert is_chain, "the mock runs only chains"
         return self._handle(real.CUgraphExec, (int(graph), dict(self.objects[int(graph)])))
 
     @driver_function

@@ -30,8 +30,8 @@ def mock_gpu():
 
     code_by_ptx, compile_ptx = {}, backend.compile_ptx
 
-    def remembering(unit, gpu, options):
-        ptx = compile_ptx(unit, gpu, options)
+    def remembering(unit, *arguments):
+        ptx = compile_ptx(unit, *arguments)
         code_by_ptx[ptx] = unit.entries
         return ptx
 
@@ -82,7 +82,8 @@ def load_on_gpu(module, *other_targets, target="cuda:sm_90"):
 def assert_gpu_agrees(gpu, module, *calls, tolerance=1e-4, target=None):
     """With NumPy, and to the bit with itself when its threads run in another order."""
     model = load_on_gpu(module, target=target or "cuda:sm_{}{}".format(*gpu.capability))
-    assemble(ptx_of(model))
+    for ptx in ptx_of(model).values():
+        assemble(ptx)
     for arguments in calls:
         expected = interpret(module.functions[0], arguments)
         # A new session has new memory, which touches a guard page and holds no earlier results.

@@ -9,15 +9,23 @@
 #include <ucontext.h>
 
 enum { WARP = 32, MOST_THREADS = 1024, STACK_BYTES = 1 << 18, SHARED_BYTES = 1 << 18 };
-enum { GUARD_BYTES = 1 << 16 };
+enum { GUARD_BYTES = 1 << 16, MOST_COPIES = 1024, VECTOR_BYTES = 16 };
+// The address of shared memory, as the instructions of PTX take it.
+enum { SHARED_ADDRESS = 1024 };
 enum State { READY, AT_SHUFFLE, AT_BARRIER, DONE };
-enum Fault { NONE, DIVERGENT_BARRIER, DIVERGENT_SHUFFLE, MISALIGNED };
+enum Fault { NONE, DIVERGENT_BARRIER, DIVERGENT_SHUFFLE, MISALIGNED, UNFINISHED_COPY };
 
 static struct Thread {
   jmp_buf context;
   enum State state;
-  int site, source;
-  int32_t given, taken;
+  int site;
+  // What the lanes of a warp show each other. They take turns, as a lane may be one meeting ahead.
+  int64_t shown[2][10];
+  int meetings, groups, first_copy, copy_count;
+  struct Copy {
+    char *target, data[VECTOR_BYTES];
+    int group;
+  } copies[MOST_COPIES];
 } threads[MOST_THREADS];
 static jmp_buf scheduler;
 static int created, current, block;
@@ -61,14 +69,28 @@ int32_t gpu_ctaid(void) { return block; }
 void *gpu_shared(void) { return shared; }
 void gpu_barrier(int32_t site) { wait_in(AT_BARRIER, site); }
 
-// `mode` is 0 for a butterfly and 1 for up. The lanes that may be read end at `limit`.
-int32_t gpu_shuffle(int32_t site, int32_t mode, int32_t value, int32_t operand, int32_t limit) {
-  int lane = current % WARP, source = mode ? lane - operand : lane ^ operand;
-  threads[current].source = (mode ? source >= limit : source <= limit) ? source : lane;
-  threads[current].given = value;
+int64_t gpu_shared_address(void) { return SHARED_ADDRESS; }
+
+static char *in_shared(int64_t address) { return shared + ((int32_t)address - SHARED_ADDRESS); }
+
+static void meet(int site, const int64_t *words, int count) {
+  struct Thread *self = &threads[current];
+  memcpy(self->shown[++self->meetings % 2], words, count * sizeof *words);
   wait_in(AT_SHUFFLE, site);
-  return threads[current].taken;
 }
+
+static int64_t shown(int lane, int word) {
+  return threads[current / WARP * WARP + lane].shown[threads[current].meetings % 2][word];
+}
+
+// `mode` is 0 for a butterfly, 1 for up and 2 for a given lane. Those that may be read end at `limit`.
+int32_t gpu_shuffle(int32_t site, int32_t mode, int32_t value, int32_t operand, int32_t limit) {
+  int lane = current % WARP, source = mode == 2 ? operand : mode ? lane - operand : lane ^ operand;
+  meet(site, &(int64_t){value}, 1);
+  return shown((mode == 1 ? source >= limit : source <= limit) ? source : lane, 0);
+}
+
+#include "cuda_instructions.c"
 
 static int all_like_the_first(struct Thread *first, int count) {
   for (int i = 1; i < count; i++)
@@ -88,7 +110,6 @@ static enum Fault run_warp(int warp, int backwards) {
     }
     if (!shuffles) return NONE;
     if (!all_like_the_first(lanes, WARP)) return DIVERGENT_SHUFFLE;
-    for (int i = 0; i < WARP; i++) lanes[i].taken = lanes[lanes[i].source].given;
   }
 }
 
@@ -98,6 +119,8 @@ static enum Fault run_block(int count, int backwards) {
       if (run_warp(nth(i, count / WARP, backwards), backwards)) return DIVERGENT_SHUFFLE;
     if (!all_like_the_first(threads, count)) return DIVERGENT_BARRIER;
   } while (threads[0].state != DONE);
+  for (int i = 0; i < count; i++)
+    if (threads[i].copy_count) return UNFINISHED_COPY;
   return gpu_misaligned ? MISALIGNED : NONE;
 }
 
@@ -113,6 +136,7 @@ int gpu_launch(void (*entry)(int64_t *), int64_t *words, int blocks, int count, 
   shared = shared_end - (shared_bytes + 15) / 16 * 16;
   for (int i = 0; i < blocks; i++) {
     block = nth(i, blocks, backwards);
+    for (int t = 0; t < count; t++) threads[t].meetings = threads[t].copy_count = 0;
     memset(shared, 0xFF, shared_end - shared);  // NaNs, for a read of what nothing wrote.
     enum Fault fault = run_block(count, backwards);
     if (fault) {

@@ -22,7 +22,7 @@ from eyas.compiler.graph.passes.use_winograd import use_winograd
 from eyas.compiler.hal.assign_executable_workload_attrs import assign_executable_workload_attrs
 from eyas.compiler.hal.backend import BACKENDS
 from eyas.compiler.hal.bufferize import bufferize
-from eyas.compiler.hal.choose_byte_products import choose_byte_products
+from eyas.compiler.hal.choose_products import choose_byte_products, choose_gpu_products
 from eyas.compiler.hal.fuse_windows import fuse_windows
 from eyas.compiler.hal.materialize_variants import materialize_variants
 from eyas.compiler.hal.plan_buffers import plan_buffers
@@ -62,6 +62,7 @@ PIPELINE: Final[tuple[Phase, ...]] = (
             on_functions(choose_layouts, optional=True),
             on_functions(simplify),
             on_module(compress_weights),
+            on_module(choose_gpu_products, optional=True),
             on_functions(prepare_anchors),
             on_functions(fold_constants, optional=True),  # That one puts views on constants.
             on_functions(use_winograd, optional=True),

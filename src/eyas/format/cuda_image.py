@@ -31,6 +31,14 @@ class Failure(enum.IntEnum):
     WORD_COUNT = 3
 
 
+class Generation(enum.StrEnum):
+    """Which GPUs take a piece of code, of those with the image's capability or a later one."""
+
+    ALL = "all"
+    OWN = "own"  # It has instructions that later GPUs lack.
+    LATER = "later"
+
+
 @dataclass(frozen=True)
 class Launch:
     """A one-dimensional grid. It runs if it has blocks and none of its conditions is negative."""
@@ -42,6 +50,12 @@ class Launch:
     blocks: int
     shared_bytes: int
     conditions: list[int]
+    generation: Generation
+
+    @staticmethod
+    def read(fields: dict[str, Any]) -> Launch:
+        fields["generation"] = Generation(fields.get("generation", "all"))
+        return Launch(**fields)
 
 
 @dataclass(frozen=True)
@@ -56,16 +70,18 @@ class Kernel:
 
     @staticmethod
     def read(fields: dict[str, Any]) -> Kernel:
-        launches = [Launch(**launch) for launch in fields["launches"]]
-        return Kernel(fields["bindings"], fields["bytecode"], launches)
+        return Kernel(
+            fields["bindings"], fields["bytecode"], [*map(Launch.read, fields["launches"])]
+        )
 
 
 @dataclass(frozen=True)
 class Image:
     capability: int  # The least compute capability that runs it, such as 90.
-    shared_limit_bytes: int  # No launch asks for more shared memory.
-    ptx: str
+    ptx: dict[Generation, str]
     kernels: list[Kernel]
+    # Each entry point waits for those in front of it by itself, so it may be started early.
+    may_overlap: bool
 
     def to_bytes(self) -> bytes:
         return json.dumps(asdict(self), separators=(",", ":")).encode()
@@ -73,4 +89,11 @@ class Image:
     @staticmethod
     def read(data: bytes) -> Image:
         fields = json.loads(data)
-        return Image(**fields | {"kernels": [*map(Kernel.read, fields["kernels"])]})
+        # The first images had one text, and no word of generations or overlapping.
+        texts = fields["ptx"] if isinstance(fields["ptx"], dict) else {"all": fields["ptx"]}
+        return Image(
+            fields["capability"],
+            {Generation(name): text for name, text in texts.items()},
+            [*map(Kernel.read, fields["kernels"])],
+            fields.get("may_overlap", False),
+        )

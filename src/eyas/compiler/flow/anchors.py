@@ -78,9 +78,11 @@ class _Grower:
         return groups
 
     def _trimmed(self, groups: list[list[Op]]) -> list[Op]:
-        """The largest group that does not end in a view which its consumers could do for free."""
+        """The largest group that does not end in an op which its consumers could do for free."""
         for group in reversed(groups):
             last = group[-1]
+            if _widens_for_rows(last):
+                continue
             if not isinstance(last, ops.View):
                 return group
             leaves_block = not any(isinstance(user, ops.GraphOp) for user in last.result.users)
@@ -128,8 +130,18 @@ class _Grower:
         return []
 
 
+def _widens_for_rows(op: Op) -> bool:
+    """The narrow tensor is less to store, and the kernel of a norm can widen it."""
+    if not isinstance(op, ops.Convert) or op.source.dtype.computed_as is not op.result.dtype:
+        return False
+    readers = ops.Pointwise | ops.Reduce
+    return any(map(is_row_reduction, op.result.users)) and all(
+        isinstance(user, readers) for user in op.result.users
+    )
+
+
 def _suits_chain(op: ops.Contract, width: Dim) -> bool:
-    is_plain = op.lhs.dtype is op.rhs.dtype is op.result.dtype
+    is_plain = op.lhs.dtype is op.rhs.dtype and op.lhs.dtype.computed_as is op.result.dtype
     return is_plain and not is_weights(op.rhs) and dims.estimate(width) <= _MAX_CHAIN_WIDTH
 
 

@@ -52,6 +52,14 @@ class Backend(Protocol):
     def byte_dot_lhs(self) -> DType | None:
         """The bytes that one instruction multiplies exactly with any i8, four to a sum."""
 
+    @property
+    def half_products(self) -> tuple[DType, ...]:
+        """The 16-bit floats that it multiplies much faster than f32. All back ends take them."""
+
+    @property
+    def wants_wide_products(self) -> bool:
+        """Whether products should be few and large, and read whole vectors."""
+
     def fuses_window(self, producer: KernelFunction, consumer: KernelFunction) -> bool:
         """Whether the two run better as one. The result of the first is a window op's source."""
 

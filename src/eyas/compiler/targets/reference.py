@@ -24,6 +24,8 @@ from eyas.format.module import Variant
 class ReferenceBackend:
     target = "reference"
     byte_dot_lhs = None
+    half_products = ()
+    wants_wide_products = False
 
     @staticmethod
     def parse(detail: str) -> ReferenceBackend:

@@ -26,7 +26,8 @@ _WEIGHT_ALIGNMENT_BYTES: Final = 4 * ALIGNMENT_BYTES
 def best_variant(variants: Sequence[Variant]) -> Variant:
     """PTX runs on the GPU that it was written for, and on all later ones."""
     own = the_gpu().capability
-    by_capability = {int(variant.target.removeprefix(_PREFIX)): variant for variant in variants}
+    names = (variant.target.removeprefix(_PREFIX).partition(",")[0] for variant in variants)
+    by_capability = dict(zip(map(int, names), variants, strict=True))
     best = max((capability for capability in by_capability if capability <= own), default=None)
     if best is None:
         needed = min(by_capability)
@@ -118,7 +119,7 @@ class CudaDevice:
         with self._lock, self.gpu as gpu:
             launches = self.kernels.launches(kernel, operands, self._queue.failure.address, 0)
             # In a graph, no time on the host can come between the events and the launches.
-            graph = Graph(gpu, launches, self._events)
+            graph = Graph(gpu, launches, self._events, may_overlap=self.kernels.may_overlap)
             graph.enqueue(self._queue)
             self._queue.may_have_failed = True
             has_failed = self._queue.finish(call)

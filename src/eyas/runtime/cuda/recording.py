@@ -67,7 +67,8 @@ class Recording:
             self._relocate(moved)
         self._queue.may_have_failed = self._has_checks
         if self._graph is None and self._has_run and self._launches:
-            self._graph = Graph(self._queue.gpu, self._launches)
+            queue = self._queue
+            self._graph = Graph(queue.gpu, self._launches, may_overlap=queue.kernels.may_overlap)
         if self._graph is not None:
             self._graph.enqueue(self._queue)
             return

@@ -22,6 +22,8 @@ from eyas.format.dtypes import Array, DType
 # result and lhs, the types of rhs.
 _MIXED_TYPES: Final = {
     (DType.F32, DType.F32): (DType.F16, DType.BF16, DType.I8),
+    (DType.F32, DType.F16): (DType.F16,),
+    (DType.F32, DType.BF16): (DType.BF16,),
     (DType.I32, DType.I16): (DType.I16, DType.I8),
     (DType.I32, DType.U8): (DType.I8,),
     (DType.I32, DType.I8): (DType.I8,),

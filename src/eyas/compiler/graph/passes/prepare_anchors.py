@@ -64,7 +64,7 @@ def share_repeated_batches(b: GraphBuilder, op: ops.Contract) -> Value | None:
 def reduce_instead_of_packing(b: GraphBuilder, op: ops.Contract) -> Value | None:
     """With one column, or one row and a variable rhs, no element of a tile is used twice."""
     one_row = dims.product(op.row_shape) == 1 and not is_weights(op.rhs)
-    if op.rhs.shape[-1] != 1 and (not one_row or _borders_softmax(op)):
+    if op.rhs.shape[-1] != 1 and (not one_row or borders_softmax(op)):
         return None
     row_axes = range(len(op.batch_shape), op.lhs.rank - 1)
     lhs, rhs = (b.convert(operand, op.result.dtype) for operand in op.operands)
@@ -72,17 +72,17 @@ def reduce_instead_of_packing(b: GraphBuilder, op: ops.Contract) -> Value | None
     return b.reduce("add", products, [op.lhs.rank - 1])
 
 
-def _borders_softmax(op: ops.Contract) -> bool:
-    """Then it is part of attention, whose kernel reads keys and values in place."""
+def borders_softmax(op: ops.Contract, *, before: bool = True, after: bool = True) -> bool:
+    """Whether a softmax is near on those sides. Then the op is a part of attention."""
     weights = ops.ELEMENTWISE_CLASSES["exp_nonpositive"]
-    before, after = [op.lhs.producer], op.result.users
+    earlier, later = [op.lhs.producer] * before, [*op.result.users] * after
     for _ in range(_SOFTMAX_DISTANCE):
-        if any(isinstance(near, weights) for near in (*before, *after)):
+        if any(isinstance(near, weights) for near in (*earlier, *later)):
             return True
         passed = ops.Pointwise | ops.Reshape
-        before = [v.producer for near in before if isinstance(near, passed) for v in near.operands]
-        after = [user for near in after if isinstance(near, passed) for user in near.result.users]
-        before, after = [*dict.fromkeys(before)], [*dict.fromkeys(after)]
+        earlier = [v.producer for x in earlier if isinstance(x, passed) for v in x.operands]
+        later = [user for x in later if isinstance(x, passed) for user in x.result.users]
+        earlier, later = [*dict.fromkeys(earlier)], [*dict.fromkeys(later)]
     return False
 
 

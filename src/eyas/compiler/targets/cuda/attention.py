@@ -6,6 +6,8 @@ bounded number of blocks each have a part, so memory never grows with the square
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Final
 
 from eyas.compiler.flow.structure import row_reductions
@@ -24,18 +26,16 @@ from eyas.compiler.targets.cuda.operands import (
 )
 from eyas.compiler.targets.cuda.rows import RowProgram
 from eyas.compiler.targets.cuda.stages import Stage
-from eyas.compiler.targets.cuda.threads import Context, lanes_for, split
-from eyas.compiler.targets.cuda.tiles import Consumer, Tile, TileProduct
-from eyas.compiler.targets.kernel.epilogue import store_through_epilogue
+from eyas.compiler.targets.cuda.sums import Consumer, epilogue_consumer
+from eyas.compiler.targets.cuda.threads import Context, split
+from eyas.compiler.targets.cuda.tiles import Tile, TileProduct
 from eyas.compiler.targets.kernel.indexing import Lanes
 from eyas.compiler.targets.kernel.products import Product
 from eyas.compiler.targets.kernel.values import Val
 
 # Few rows give a batch of one enough blocks: 12 heads of 128 tokens make 96.
 _ROWS: Final = 16
-_WIDE: Final = Tile(_ROWS, columns=64, depth=32, thread_rows=4, thread_columns=4, slices=4)
-_NARROW: Final = Tile(_ROWS, columns=32, depth=64, thread_rows=4, thread_columns=4, slices=8)
-_THREADS: Final = _WIDE.threads
+_THREADS: Final = 256
 _TEAM: Final = _THREADS // _ROWS
 _BLOCKS_PER_MULTIPROCESSOR: Final = 4
 
@@ -71,17 +71,20 @@ def attention(first: Product, second: Product, gpu: GpuDescription) -> list[Stag
     ]
 
 
+def _tile_for(product: Product) -> Tile:
+    dtype = product.op.result.dtype
+    columns = 32 if dims.known_at_most(product.columns, 32) else 64
+    slices = _THREADS * LANES * LANES // (_ROWS * columns)
+    depth = slices * 32 // dtype.size_bytes
+    return Tile(dtype, _ROWS, columns, depth, LANES, LANES, slices, buffers=3)
+
+
 class _Attention:
     def __init__(self, first: Product, second: Product) -> None:
         self._first, self._second, self._element = first, second, element_of(first)
-        self._tiles = {
-            p: (_NARROW if dims.known_at_most(p.columns, _NARROW.columns) else _WIDE).for_element(
-                self._element
-            )
-            for p in (first, second)
-        }
+        self._tiles = {product: _tile_for(product) for product in (first, second)}
         self.tile_bytes = max(
-            tile.shared_bytes(self._element, rhs_runs_along_depth(product))
+            tile.shared_bytes(rhs_runs_along_depth(product))
             for product, tile in self._tiles.items()
         )
         # The two teams of a warp work in different banks.
@@ -91,48 +94,42 @@ class _Attention:
 
     def emit(self, c: Context, scores: Val, batch_number: Val, row_block: Val) -> None:
         b, ix, first, second = c.b, c.ix, self._first, self._second
-        batch, first_row = ix.index(batch_number, first.batch), row_block * _ROWS
+        batch = ix.index(batch_number, first.batch)
+        first_row = ix.index(row_block, dims.ceildiv(first.rows, _ROWS)) * _ROWS
 
         def line(row: Dim) -> Val:
-            return b.offset(
-                scores, (ix.value(row) - first_row) * ix.value(self._stride), self._element
-            )
+            return b.offset(scores, ix.value((row - first_row) * self._stride), self._element)
 
-        def keep(row: Dim, column: Dim, lanes: Lanes, total: Val) -> None:
-            ix.store(total, line(row), column, lanes)
+        def keep(row: Dim, column: Dim, lanes: Lanes, total: Val) -> Callable[[], None]:
+            return functools.partial(ix.store, total, line(row), column, lanes)
 
         def kept(row: Dim, column: Dim, lanes: Lanes) -> Val:
             return ix.load(line(row), column, self._element, lanes, fixed=False)
 
-        def store(row: Dim, column: Dim, lanes: Lanes, total: Val) -> None:
-            index = second.result_index(batch, row, column)
-            store_through_epilogue(c, c.kernel, second.op, index, lanes, total)
-
         def multiply(product: Product, lhs: Operand, consume: Consumer) -> None:
             tile, rhs = self._tiles[product], right_operand(c, product, batch)
-            with b.loop(0, ix.value(product.columns), tile.columns) as column:
-                tiled = TileProduct(c, tile, lhs, rhs, first_row, column)
-                tiled.multiply(ix.value(0), ix.value(depth_of(product)))
+            with ix.loop(dims.ceildiv(product.columns, tile.columns)) as across:
+                tiled = TileProduct(c, tile, lhs, rhs, first_row, across * tile.columns)
+                tiled.multiply(ix.value(0), ix.value(dims.ceildiv(depth_of(product), tile.depth)))
                 tiled.finish(consume)
                 c.barrier()
 
         multiply(first, left_operand(c, first, batch), keep)
 
-        own_row, rows = first_row + split(c.thread, _TEAM)[0], ix.value(first.rows)
+        own_row, rows = ix.value(first_row) + split(c.thread, _TEAM)[0], ix.value(first.rows)
         is_wanted, row = own_row < rows, ix.index(b.min(own_row, rows - 1), first.rows)
 
         def read_score(index: Index, lanes: Lanes) -> Val:
             return kept(row, index[-1], lanes)
 
         def write_weight(column: Dim, index: Index, lanes: Lanes) -> None:
-            keep(row, column, lanes, c.evaluate(second.lhs, index, lanes))
+            keep(row, column, lanes, c.evaluate(second.lhs, index, lanes))()
 
         c.sources[first.op.result] = read_score
         program = RowProgram(row_reductions(c.kernel), second.lhs, _TEAM)
         program.emit(c, batch * first.rows + row, is_wanted, write_weight, in_place=True)
         c.barrier()
 
-        count = lanes_for(first.columns)
-        multiply(
-            second, Operand(first.rows, first.columns, True, count, self._element, kept), store
-        )
+        keys, dtype = first.columns, second.op.result.dtype
+        weights = Operand(first.rows, keys, True, keys, dtype, compute=kept)
+        multiply(second, weights, epilogue_consumer(c, second, batch))

@@ -11,7 +11,7 @@ from eyas.compiler.ir.dims import Dim, Symbol
 from eyas.compiler.ir.indices import Index, flatten, index_over, unflatten
 from eyas.compiler.targets.cuda.description import LANES, WARP
 from eyas.compiler.targets.cuda.stages import Stage, map_stage
-from eyas.compiler.targets.cuda.threads import Context, lanes_for, split
+from eyas.compiler.targets.cuda.threads import Context, split
 from eyas.compiler.targets.kernel.accesses import Accesses
 from eyas.compiler.targets.kernel.indexing import SCALAR, Lanes, lane_stride
 from eyas.compiler.targets.kernel.scalars import storage_type
@@ -56,12 +56,12 @@ def scattered_loads(value: Value, axis: int) -> int:
 
 
 def _suits_vectors(value: Value, last_axis: int) -> bool:
-    if lanes_for(value.shape[last_axis]) > 1:
+    if value.shape[last_axis] % LANES == 0:
         return not scattered_loads(value, last_axis)
     position = Symbol("#position", value.tensor.count)
     accesses = Accesses(value, unflatten(position.dim, value.shape))
     strides = {lane_stride(x, position, LANES) for x in (*accesses.offsets, *accesses.positions)}
-    return lanes_for(value.tensor.count) > 1 and strides <= {0, 1}
+    return value.tensor.count % LANES == 0 and strides <= {0, 1}
 
 
 def _transposed(value: Value, read_axis: int, write_axis: int) -> Stage:

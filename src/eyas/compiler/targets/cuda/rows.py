@@ -44,9 +44,7 @@ class RowProgram:
         return len(self._reductions) * WARP * WORD_BYTES if self._team > WARP else 0
 
     def _index(self, value: Value, row: Dim, column: Dim) -> Index:
-        leading = row_rank(value.shape, self.rows)
-        assert leading is not None, f"{value} is not made of rows"
-        return (*unflatten(row, value.shape[:leading]), *unflatten(column, value.shape[leading:]))
+        return row_index(value, self.rows, row, column)
 
     def emit(self, c: Context, row: Dim, is_wanted: Val, write: _Write, *, in_place: bool) -> None:
         """`write` is given each column of the result, with its index and lanes.
@@ -110,19 +108,28 @@ class RowProgram:
     def _across_team(
         self, c: Context, total: Val, combine: Callable[[Val, Val], Val], number: int
     ) -> Val:
-        def across_lanes(value: Val, count: int) -> Val:
-            for bit in reversed(range(count.bit_length() - 1)):
-                value = combine(value, c.shuffle_xor(value, 1 << bit))
-            return value
-
-        total = across_lanes(total, min(self._team, WARP))
+        total = across_lanes(c, total, min(self._team, WARP), combine)
         if self._team <= WARP:
             return total
         (warp, lane), warps = split(c.thread, WARP), self._team // WARP
         with c.b.when(lane.eq(0)):
             c.post(total, warp + number * WARP)
         c.barrier()
-        return across_lanes(c.posted(total.ty, (lane & (warps - 1)) + number * WARP), warps)
+        posted = c.posted(total.ty, (lane & (warps - 1)) + number * WARP)
+        return across_lanes(c, posted, warps, combine)
+
+
+def row_index(value: Value, rows: Dim, row: Dim, column: Dim) -> Index:
+    leading = row_rank(value.shape, rows)
+    assert leading is not None, f"{value} is not made of rows"
+    return (*unflatten(row, value.shape[:leading]), *unflatten(column, value.shape[leading:]))
+
+
+def across_lanes(c: Context, value: Val, count: int, combine: Callable[[Val, Val], Val]) -> Val:
+    """Each of `count` neighbouring lanes gets the values of all, combined."""
+    for bit in reversed(range(count.bit_length() - 1)):
+        value = combine(value, c.shuffle_xor(value, 1 << bit))
+    return value
 
 
 def _always(value: Val, index: Index, lanes: Lanes) -> Val:

@@ -11,13 +11,15 @@ from eyas.compiler.flow.ops import KernelFunction
 from eyas.compiler.flow.structure import overwritable_argument
 from eyas.compiler.ir import conditions, dims
 from eyas.compiler.ir.dims import Dim
+from eyas.compiler.targets.cuda import instructions
+from eyas.compiler.targets.cuda.description import GpuDescription
 from eyas.compiler.targets.cuda.threads import Context
 from eyas.compiler.targets.kernel.builder import Unit
 from eyas.compiler.targets.kernel.indexing import Lanes
 from eyas.compiler.targets.kernel.values import I64, PTR
 from eyas.format import bytecode
 from eyas.format.bytecode import Instruction, Opcode
-from eyas.format.cuda_image import Kernel, Launch, Parameter
+from eyas.format.cuda_image import Generation, Kernel, Launch, Parameter
 
 # Small blocks spread a small tensor over more multiprocessors.
 _MAP_THREADS: Final = 128
@@ -35,6 +37,11 @@ class Stage:
     conditions: tuple[Dim, ...] = ()
     # One launch for each, if that further condition holds.
     passes: tuple[Dim, ...] = (0,)
+    # The blocks that must fit the registers of a multiprocessor. Given no number, the assembler
+    # spills to fit a few more.
+    resident: int = 1
+    generation: Generation = Generation.ALL
+    is_product: bool = False
 
     @property
     def may_run(self) -> bool:
@@ -64,39 +71,62 @@ def binding_address(position: int) -> Dim:
     return dims.symbol(f"$#binding{position}")
 
 
-def emit_kernel(unit: Unit, name: str, kernel: KernelFunction, stages: Sequence[Stage]) -> Kernel:
+def emit_kernel(
+    unit: Unit, name: str, kernel: KernelFunction, stages: Sequence[Stage], gpu: GpuDescription
+) -> Kernel:
     """Define the entry points, and describe their launches."""
     bindings = [*map(binding_address, range(len(kernel.arguments) + 1))]
     sizes = _Sizes([*bindings, *(symbol.dim for symbol in kernel.region_symbols())])
     launches = []
     for stage in stages:
         entry = f"{name}${stage.name}"
-        _emit_entry(unit, entry, kernel, stage)
+        _emit_entry(unit, entry, kernel, stage, gpu)
         blocks, shared_bytes = sizes.register(stage.blocks), sizes.register(stage.shared_bytes)
         for number, condition in enumerate(stage.passes):
             if _may_hold(condition):
                 open_tests = (t for t in (*stage.conditions, condition) if not conditions.decide(t))
                 tests = [*map(sizes.register, open_tests)]
-                launches.append(Launch(entry, stage.threads, number, blocks, shared_bytes, tests))
+                shape = stage.threads, number, blocks, shared_bytes
+                launches.append(Launch(entry, *shape, tests, stage.generation))
     return Kernel(len(bindings), bytecode.encode(sizes.instructions), launches)
 
 
-def _emit_entry(unit: Unit, entry: str, kernel: KernelFunction, stage: Stage) -> None:
+TRIGGER = "start"
+PREFETCH = False
+
+
+def _emit_entry(
+    unit: Unit, entry: str, kernel: KernelFunction, stage: Stage, gpu: GpuDescription
+) -> None:
     arguments, symbols = len(kernel.arguments), len(kernel.region_symbols())
     with unit.function(
         entry, [PTR, PTR, I64, I64, *[PTR] * (arguments + 1), *[I64] * symbols]
     ) as b:
-        stage.emit(Context(b, kernel, stage.threads))
-    # Memory that nothing writes during a launch is read through the non-coherent cache.
-    constant = {
-        Parameter.OPERANDS + i for i in range(arguments) if i != overwritable_argument(kernel)
-    }
+        c = Context(b, kernel, stage.threads, gpu)
+        if gpu.overlaps_launches:
+            if PREFETCH and stage.is_product:
+                for value in (kernel.arguments[i] for i in kernel.weights):
+                    size, step = (
+                        c.ix.value(value.tensor.size_bytes),
+                        c.ix.value(stage.blocks * stage.threads * 128),
+                    )
+                    with b.loop(c.global_thread * 128, b.min(size, 16 << 20), step) as offset:
+                        instructions.prefetch(b.offset(c.buffers[value], offset))
+            instructions.await_earlier_kernels(b)
+            if TRIGGER == "start" or (TRIGGER == "end" and not stage.is_product):
+                instructions.let_next_kernel_start(b)
+            elif TRIGGER == "end":
+                c.near_end = lambda: instructions.let_next_kernel_start(b)
+        stage.emit(c)
+    # Memory that nothing writes during a launch is read through the non-coherent cache. Where
+    # launches overlap, that is true only of weights.
+    unchanged = kernel.weights if gpu.overlaps_launches else range(arguments)
+    constant = {Parameter.OPERANDS + i for i in unchanged if i != overwritable_argument(kernel)}
     parameters = ", ".join(
         f"ptr noalias readonly {value.text}" if position in constant else str(value)
         for position, value in enumerate(b.parameters)
     )
-    # Given only the block's size, the assembler spills to fit a few more blocks.
-    bounds = f'"nvvm.maxntid"="{stage.threads}" "nvvm.minctasm"="1"'
+    bounds = f'"nvvm.maxntid"="{stage.threads}" "nvvm.minctasm"="{stage.resident}"'
     head = f"define ptx_kernel void @{entry}({parameters}) {bounds} #0 {{"
     unit.entries[entry] = "\n".join([head, unit.entries[entry].partition("\n")[2]])
 

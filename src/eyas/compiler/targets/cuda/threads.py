@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction
 from eyas.compiler.graph import ops
-from eyas.compiler.ir import dims
+from eyas.compiler.ir import conditions, dims
 from eyas.compiler.ir.dims import Atom, Call, Dim, Symbol
-from eyas.compiler.targets.cuda.description import LANES, MACHINE, WARP
+from eyas.compiler.targets.cuda.description import LANES, MACHINE, WARP, GpuDescription
+from eyas.compiler.targets.cuda.scalars import GpuScalars
 from eyas.compiler.targets.kernel.builder import KernelBuilder
 from eyas.compiler.targets.kernel.evaluator import Evaluator
-from eyas.compiler.targets.kernel.indexing import Indexer, Lanes, floor_divide
-from eyas.compiler.targets.kernel.scalars import Scalars
+from eyas.compiler.targets.kernel.indexing import SCALAR, Indexer, Lanes, floor_divide
 from eyas.compiler.targets.kernel.values import I1, I32, I64, PTR, Arg, Ty, Val
 from eyas.format.cuda_image import BINDING_ALIGNMENT_BYTES, Failure, Parameter
 
 _GROUP: Final = dims.symbol("#group")
 
 
-def lanes_for(extent: Dim) -> int:
-    """Vectors are never masked: an axis that may end inside one is run an element at a time."""
-    return LANES if extent % LANES == 0 else 1
+def lanes_for(extent: Dim, most: int = LANES) -> int:
+    """Vectors are never masked: an axis that may end inside one is run in shorter ones."""
+    return most if most == 1 or extent % most == 0 else lanes_for(extent, most // 2)
 
 
 def alignment_of(ty: Ty) -> int:
@@ -32,23 +32,34 @@ def alignment_of(ty: Ty) -> int:
 class GpuIndexer(Indexer):
     """A vector is one instruction only if it is aligned. Every base that comes here is."""
 
-    def _is_aligned_run(self, offset: Dim, lanes: Lanes) -> bool:
+    def is_aligned_run(self, offset: Dim, lanes: Lanes) -> bool:
         if lanes.symbol is None or lanes.mask is not None or self.stride(offset, lanes) != 1:
             return False
         return dims.substitute(offset, {lanes.symbol: lanes.count * _GROUP}) % lanes.count == 0
 
     def load(self, base: Val, offset: Dim, element: Ty, lanes: Lanes, *, fixed: bool) -> Val:
-        if not self._is_aligned_run(offset, lanes):
+        if not self.is_aligned_run(offset, lanes):
             return super().load(base, offset, element, lanes, fixed=fixed)
         ty, address = element.vector(lanes.count), self.address(base, offset, element)
         return self.b.load(ty, address, fixed=fixed, align=alignment_of(ty))
 
     def store(self, value: Val, base: Val, offset: Dim, lanes: Lanes) -> None:
-        if not self._is_aligned_run(offset, lanes):
+        if not self.is_aligned_run(offset, lanes):
             super().store(value, base, offset, lanes)
             return
         value = self.b.splat(value, lanes.count)
         self.b.store(value, self.address(base, offset, value.ty), align=alignment_of(value.ty))
+
+    def holds(self, tests: Iterable[Dim], lanes: Lanes = SCALAR) -> Val:
+        """A comparison of 32 bits is one instruction, and lets the upper halves go."""
+        result = self.b.const(I1, 1)
+        for test in tests:
+            is_narrow = max(map(abs, dims.bounds(test))) < 1 << 31
+            if is_narrow and lanes is SCALAR and conditions.decide(test) is None:
+                result &= self.b.resize(self.value(test), I32) >= 0
+            else:
+                result &= super().holds([test], lanes)
+        return result
 
     def _atom(self, atom: Atom, symbol_value: Callable[[Symbol], Val]) -> Val:
         """A thread's index is split by nested divisions, each of which occurs many times."""
@@ -75,9 +86,14 @@ class Context(Evaluator):
     Every thread of a block must reach each barrier, and every thread of a warp each shuffle.
     """
 
-    def __init__(self, b: KernelBuilder, kernel: KernelFunction, threads: int) -> None:
-        super().__init__(GpuIndexer(b), Scalars(b, MACHINE), self._report)
-        self.kernel, self.threads = kernel, threads
+    ix: GpuIndexer
+
+    def __init__(
+        self, b: KernelBuilder, kernel: KernelFunction, threads: int, gpu: GpuDescription
+    ) -> None:
+        super().__init__(GpuIndexer(b), GpuScalars(b, MACHINE), self._report)
+        self.kernel, self.threads, self.gpu = kernel, threads, gpu
+        self.near_end: Callable[[], None] = lambda: None
         (self.root,) = kernel.returned
         operands = iter(b.parameters[Parameter.OPERANDS :])
         self.buffers.update(zip([*kernel.arguments, self.root], operands, strict=False))
@@ -101,11 +117,19 @@ class Context(Evaluator):
         extents = [self.b.resize(self.ix.value(extent), I32) for extent in grid]
         return [*map(self._widened, split(self._block, *extents[1:]))]
 
+    def _shared_as(self, cast: str, ty: Ty) -> Val:
+        # A swizzle takes its pattern from the bits of an address.
+        declaration = "@shared = external addrspace(3) global [0 x i8], align 1024"
+        self.b.unit.entries["shared"] = declaration
+        return self.b.pure(ty, f"{cast} ptr addrspace(3) @shared to {ty.text}")
+
     def shared(self, offset_bytes: int = 0) -> Val:
         """An address in the block's shared memory. LLVM finds the address space from the cast."""
-        b = self.b
-        b.unit.entries["shared"] = "@shared = external addrspace(3) global [0 x i8], align 16"
-        return b.offset(b.pure(PTR, "addrspacecast ptr addrspace(3) @shared to ptr"), offset_bytes)
+        return self.b.offset(self._shared_as("addrspacecast", PTR), offset_bytes)
+
+    def shared_address(self) -> Val:
+        """Where shared memory starts, as `instructions` take it."""
+        return self._shared_as("ptrtoint", I64)
 
     def read(self, ty: Ty, base: Val, offset: Arg) -> Val:
         """From memory that changes. `offset` counts elements, and is a multiple of the lanes."""
@@ -124,6 +148,10 @@ class Context(Evaluator):
     def shuffle_up(self, value: Val, distance: int) -> Val:
         """That of the lane `distance` below, or the lane's own if there is none."""
         return self._shuffle("up", value, distance, 0)
+
+    def shuffle_first(self, value: Val) -> Val:
+        """That of the warp's first lane."""
+        return self._shuffle("idx", value, 0, WARP - 1)
 
     def _shuffle(self, mode: str, value: Val, operand: int, limit: int) -> Val:
         b, name = self.b, f"llvm.nvvm.shfl.sync.{mode}.i32"

@@ -1,4 +1,4 @@
-"""One block's tile of a product: sums in registers, operands through shared memory.
+"""One block's tile of a product, by fused multiply-adds: sums in registers, operands in panels.
 
 A block has several slices of threads. Each slice covers the whole tile for a part of the depth,
 which gives a small product enough warps to hide its latency. Their sums meet in shared memory.
@@ -6,119 +6,85 @@ which gives a small product enough warps to hide its latency. Their sums meet in
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
+from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.targets.cuda.description import LANES
 from eyas.compiler.targets.cuda.operands import Operand
+from eyas.compiler.targets.cuda.panels import Feed, Panel, run_pipeline
+from eyas.compiler.targets.cuda.sums import Consumer, Sum, hand_out
 from eyas.compiler.targets.cuda.threads import Context, lanes_for, split
-from eyas.compiler.targets.kernel.indexing import Lanes
-from eyas.compiler.targets.kernel.values import I1, I64, Ty, Val
+from eyas.compiler.targets.kernel.scalars import register_type
+from eyas.compiler.targets.kernel.values import Val
+from eyas.format.dtypes import DType
+
+Z_ORDER = True
 
 
 @dataclass(frozen=True)
 class Tile:
-    """All are powers of two, except the rows of a tile that is not staged."""
-
+    dtype: DType  # Of the sums.
     rows: int
     columns: int
     depth: int  # Of one step of the main loop.
     thread_rows: int
     thread_columns: int
     slices: int
-    # With so few rows that no element of the right operand is used by two threads, each thread
-    # reads its own straight from global memory.
-    is_staged: bool = True
+    # With none, each thread reads its own elements straight from global memory. That suits so few
+    # rows that no element of the right operand is used by two threads.
+    buffers: int
+    resident: int = 1  # The blocks that must fit the registers of a multiprocessor.
 
     @property
     def threads(self) -> int:
         return self.slices * (self.rows // self.thread_rows) * (self.columns // self.thread_columns)
 
-    def for_element(self, element: Ty) -> Tile:
-        """Wider elements take shorter steps, through the same shared memory."""
-        depth = max(self.depth * 4 // element.element_bytes, self.slices * LANES)
-        return dataclasses.replace(self, depth=depth)
-
-    def shared_bytes(self, element: Ty, rhs_along_depth: bool) -> int:
-        panels = (
-            _Panel(self.rows, self.depth, True),
-            _Panel(self.columns, self.depth, rhs_along_depth),
+    def panels(self, rhs_along_depth: bool) -> tuple[Panel, Panel]:
+        return (
+            Panel(self.rows, self.depth, True, self.dtype, is_padded=True),
+            Panel(self.columns, self.depth, rhs_along_depth, self.dtype, is_padded=rhs_along_depth),
         )
-        staged = 2 * sum(panel.elements for panel in panels) * self.is_staged
-        return max(staged, self.slices * self.rows * self.columns) * element.element_bytes
 
-
-@dataclass(frozen=True)
-class _Panel:
-    """One step of an operand in shared memory. It keeps the order that it has in global memory."""
-
-    positions: int
-    depth: int
-    along_depth: bool
-
-    @property
-    def lines(self) -> int:
-        return self.positions if self.along_depth else self.depth
-
-    @property
-    def line(self) -> int:
-        return self.depth if self.along_depth else self.positions
-
-    @property
-    def stride(self) -> int:
-        """Neighbouring threads read neighbouring positions, which must be in different banks."""
-        return self.line + LANES * self.along_depth
-
-    @property
-    def elements(self) -> int:
-        return self.lines * self.stride
-
-    def offset(self, position: Val | int, k: Val | int) -> Val | int:
-        return position * self.stride + k if self.along_depth else k * self.stride + position
-
-
-class _Fetched(NamedTuple):
-    value: Val
-    offset: Val  # In a buffer.
-    is_own: Val
+    def shared_bytes(self, rhs_along_depth: bool) -> int:
+        staged = self.buffers * sum(panel.size_bytes for panel in self.panels(rhs_along_depth))
+        return max(staged, self.slices * self.rows * self.columns * self.dtype.size_bytes)
 
 
 # Gives `LANES` neighbours of an operand, from a thread's own position number and step of the depth.
 _Fragment = Callable[[int, int], Val]
-Consumer = Callable[[Dim, Dim, Lanes, Val], None]
 
 
 class TileProduct:
     """`multiply` leaves the tile in shared memory, from its start on, for `finish` to hand out."""
 
     def __init__(
-        self, c: Context, tile: Tile, lhs: Operand, rhs: Operand, first_row: Val, first_column: Val
+        self, c: Context, tile: Tile, lhs: Operand, rhs: Operand, first_row: Dim, first_column: Dim
     ) -> None:
         self._c, self._tile, self._lhs, self._rhs = c, tile, lhs, rhs
         self._first_row, self._first_column = first_row, first_column
         down, across = tile.rows // tile.thread_rows, tile.columns // tile.thread_columns
-        self._slice, self._row, column = split(c.thread, down, across)
+        # Shared memory serves twice as many lanes at once if they read the same in pairs.
+        pair = 2 if down % 2 == 0 and Z_ORDER else 1
+        self._slice, row, self._across, member = split(c.thread, down // pair, across, pair)
+        self._row = row * pair + member
         # A thread's rows and columns are spread out, so that a warp reads neighbouring ones.
         self._row_offsets = range(0, tile.rows, down)
         run = 1 if rhs.along_depth else LANES
-        self._column = column * run
+        self._column = self._across * run
         self._column_offsets = [
             j // run * run * across + j % run for j in range(tile.thread_columns)
         ]
-        self._k = self._slice * (tile.depth // tile.slices)
-        self._vector = lhs.element.vector(LANES)
+        self._vector = register_type(tile.dtype).vector(LANES)
         groups = range(tile.thread_columns // LANES)
         zeros = c.b.const(self._vector, 0)
         self._sums = [[c.b.variable(zeros) for _ in groups] for _ in self._row_offsets]
 
-    def multiply(self, start: Val, stop: Val) -> None:
-        """Over that range of the depth, which starts at a multiple of `LANES`."""
+    def multiply(self, first_step: Val, stop: Val) -> None:
         c, tile = self._c, self._tile
-        (self._multiply_staged if tile.is_staged else self._multiply_directly)(start, stop)
+        (self._multiply_staged if tile.buffers else self._multiply_directly)(first_step, stop)
         corner = (self._slice * tile.rows + self._row) * tile.columns + self._column
         own = c.b.offset(c.shared(), corner, self._vector)
         for row, sums in zip(self._row_offsets, self._sums, strict=True):
@@ -131,64 +97,43 @@ class TileProduct:
                     c.write(part, own, row * tile.columns + column)
         c.barrier()
 
-    def _multiply_directly(self, start: Val, stop: Val) -> None:
-        c, row, column = self._c, self._first_row + self._row, self._first_column + self._column
-        with c.b.loop(start + self._k, stop, self._tile.depth) as first:
+    def _multiply_directly(self, first_step: Val, stop: Val) -> None:
+        c, ix, tile = self._c, self._c.ix, self._tile
+        across = ix.index(self._across, tile.columns // tile.thread_columns)
+        column = self._first_column + across * (1 if self._rhs.along_depth else LANES)
+        own_k = ix.index(self._slice, tile.slices) * (tile.depth // tile.slices)
+
+        def fetch(operand: Operand, position: Dim, k: Dim) -> Val:
+            is_inside = ix.holds([operand.positions - 1 - position])
+            return operand.fetch(c, position, k, LANES, tile.dtype, is_inside)
+
+        with ix.loop(dims.ceildiv(self._lhs.depth, tile.depth), (first_step, stop)) as step:
+            first = step * tile.depth + own_k
             self._step(
-                lambda i, k: self._lhs.fetch(c, row + i, first + k, stop),
-                lambda j, k: self._rhs.fetch(c, column + j, first + k, stop),
+                lambda i, k: fetch(self._lhs, self._first_row + i, first + k),
+                lambda j, k: fetch(self._rhs, column + j, first + k),
             )
 
-    def _multiply_staged(self, start: Val, stop: Val) -> None:
-        """The next step is on its way into registers while this one is multiplied.
-
-        It then goes into the other of two buffers, so one barrier for each step is enough.
-        """
+    def _multiply_staged(self, first_step: Val, stop: Val) -> None:
         c, b, tile, vector = self._c, self._c.b, self._tile, self._vector
-        left = _Panel(tile.rows, tile.depth, True)
-        right = _Panel(tile.columns, tile.depth, self._rhs.along_depth)
-        size = left.elements + right.elements
+        left, right = tile.panels(self._rhs.along_depth)
+        feeds = [
+            Feed(self._lhs, left, self._first_row),
+            Feed(self._rhs, right, self._first_column, left.size_bytes),
+        ]
 
-        def fetch(k: Val) -> list[_Fetched]:
-            return [
-                *self._fetch_panel(self._lhs, left, 0, self._first_row, k, stop),
-                *self._fetch_panel(self._rhs, right, left.elements, self._first_column, k, stop),
-            ]
+        def reader(feed: Feed, position: Val, buffer: Val) -> _Fragment:
+            stride = feed.panel.stride_bytes // vector.element_bytes
+            across, down = (stride, 1) if feed.panel.along_depth else (1, stride)
+            own = position * across + self._slice * (tile.depth // tile.slices * down)
+            base = b.offset(b.offset(c.shared(feed.offset_bytes), own, vector), buffer)
+            return lambda i, k: c.read(vector, base, i * across + k * down)
 
-        fetched = fetch(start)
-        held, current = [b.variable(part.value) for part in fetched], b.variable(b.const(I64, 0))
-        with b.loop(start, stop, tile.depth) as first:
-            buffer = current.get()
-            for variable, (_, offset, is_own) in zip(held, fetched, strict=True):
-                with b.when(is_own):
-                    c.write(variable.get(), b.offset(c.shared(), offset, vector), buffer)
-            # Behind the barrier, the assembler would move these loads halfway through the step.
-            for variable, part in zip(held, fetch(first + tile.depth), strict=True):
-                variable.set(part.value)
-            c.barrier()
-            rows = b.offset(c.shared(), buffer + left.offset(self._row, self._k), vector)
-            columns = b.offset(c.shared(), buffer + right.offset(self._column, self._k), vector)
-            self._step(
-                lambda i, k: c.read(vector, rows, left.offset(i, k)),
-                lambda j, k: c.read(vector, columns, left.elements + right.offset(j, k)),
-            )
-            current.set(size - buffer)
+        def multiply(buffer: Val) -> None:
+            self._step(reader(feeds[0], self._row, buffer), reader(feeds[1], self._column, buffer))
+
+        run_pipeline(c, feeds, (first_step, stop), tile.buffers, multiply)
         c.barrier()
-
-    def _fetch_panel(
-        self, operand: Operand, panel: _Panel, base: int, position: Val, k: Val, stop: Val
-    ) -> list[_Fetched]:
-        """The thread's share of a panel."""
-        c, across = self._c, panel.line // LANES
-        first_line, along = split(c.thread, across)
-        along, step, vectors = along * LANES, c.threads // across, []
-        for line in (first_line + skipped for skipped in range(0, panel.lines, step)):
-            # A small panel has fewer vectors than the block has threads.
-            is_own = line < panel.lines if step > panel.lines else c.b.const(I1, 1)
-            p, depth = (line, along) if panel.along_depth else (along, line)
-            value = operand.fetch(c, position + p, k + depth, c.b.select(is_own, stop, 0))
-            vectors.append(_Fetched(value, line * panel.stride + along + base, is_own))
-        return vectors
 
     def _step(self, lhs: _Fragment, rhs: _Fragment) -> None:
         b, tile = self._c.b, self._tile
@@ -199,7 +144,7 @@ class TileProduct:
             return rows, [self._columns(rhs, group, k) for group in range(len(self._sums[0]))]
 
         # Loads from global memory all go out before the first is waited for.
-        fragments = map(read, steps) if tile.is_staged else [*map(read, steps)]
+        fragments = map(read, steps) if tile.buffers else [*map(read, steps)]
         totals = [[total.get() for total in sums] for sums in self._sums]
         for rows, groups in fragments:
             for k in range(LANES):
@@ -219,19 +164,24 @@ class TileProduct:
         return [b.join([b.lane(run, i) for run in runs]) for i in range(LANES)]
 
     def finish(self, consume: Consumer) -> None:
-        """Give `consume` the row, the column and the lanes of each sum, a line at a time.
-
-        Slices are added in order, so a result never depends on timing.
-        """
+        """Slices are added in order, so a result never depends on timing."""
         c, b, ix, tile = self._c, self._c.b, self._c.ix, self._tile
-        rows, columns = self._lhs.positions, self._rhs.positions
-        count, size = lanes_for(columns), tile.rows * tile.columns
-        with b.loop(c.thread * count, size, c.threads * count) as offset:
+        count, size = lanes_for(self._rhs.positions), tile.rows * tile.columns
+        ty, step = self._vector.vector(count), c.threads * count
+        together = min(-(-size // step), 4)
+
+        def own_sum(wanted: Val) -> Sum:
+            offset = b.min(wanted, size - count) if size % (together * step) else wanted
             i, j = split(offset, tile.columns)
-            row, column = self._first_row + i, self._first_column + j
-            with b.when((row < ix.value(rows)) & (column < ix.value(columns))):
-                ty = self._vector.vector(count)
-                own = b.offset(c.shared(), offset, ty)
-                parts = [c.read(ty, own, part * size) for part in range(tile.slices)]
-                total = functools.reduce(Val.__add__, parts)
-                consume(ix.index(row, rows), *ix.lanes_from(column, columns, count), total)
+            own = b.offset(c.shared(), offset, ty)
+            parts = [c.read(ty, own, part * size) for part in range(tile.slices)]
+            row = self._first_row + ix.index(i, tile.rows)
+            column = (
+                self._first_column + ix.index(split(j, count)[0], tile.columns // count) * count
+            )
+            total = functools.reduce(Val.__add__, parts)
+            return Sum(row, column, total, None if offset is wanted else wanted < size)
+
+        with b.loop(0, size, together * step) as first:
+            sums = [own_sum(c.thread * count + first + i * step) for i in range(together)]
+            hand_out(c, sums, self._lhs.positions, self._rhs.positions, consume)

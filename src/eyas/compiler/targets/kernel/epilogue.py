@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+
 from eyas.compiler.flow.ops import KernelFunction
 from eyas.compiler.flow.structure import carried_index
 from eyas.compiler.graph import ops
@@ -37,12 +40,19 @@ def _result_place(kernel: KernelFunction, anchor: Op, index: Index) -> tuple[Val
     return last.result, known[last.result]
 
 
+def run_epilogue(
+    c: Evaluator, kernel: KernelFunction, anchor: Op, index: Index, lanes: Lanes, accumulator: Val
+) -> Callable[[], None]:
+    """Compute what the anchor's element at `index` turns into. The result stores that."""
+    c.sources[anchor.result] = lambda index, lanes: accumulator
+    place = _result_place(kernel, anchor, index)
+    return functools.partial(c.store, *place, lanes, c.evaluate(*place, lanes))
+
+
 def store_through_epilogue(
     c: Evaluator, kernel: KernelFunction, anchor: Op, index: Index, lanes: Lanes, accumulator: Val
 ) -> None:
-    """Store the element of the result that the anchor's element at `index` turns into."""
-    c.sources[anchor.result] = lambda index, lanes: accumulator
-    c.store(*_result_place(kernel, anchor, index), lanes)
+    run_epilogue(c, kernel, anchor, index, lanes, accumulator)()
 
 
 def prefetch_epilogue(c: Evaluator, kernel: KernelFunction, anchor: Op, index: Index) -> None:

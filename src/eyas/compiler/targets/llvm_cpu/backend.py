@@ -77,6 +77,9 @@ def _symbol(kernel_name: str) -> str:
 
 
 class CpuBackend:
+    half_products = ()
+    wants_wide_products = False
+
     def __init__(self, cpu: CpuDescription) -> None:
         self.cpu = cpu
         self.target = spell_target(cpu)

@@ -30,9 +30,10 @@ class Chain(Schedule):
         self.first, self.second = product_of(first), product_of(second)
         self.first.expect_contiguous_rows()
         self.element = storage_type(first.result.dtype)
+        wide = first.result.dtype  # The scores and the packed panels have it.
         self.tiles = {
-            p: choose_tile(cpu, p.lhs.dtype, p.lhs.dtype, p.columns)
-            for p in (self.first, self.second)
+            p: choose_tile(cpu, lhs, wide, p.columns)
+            for p, lhs in ((self.first, self.first.lhs.dtype), (self.second, wide))
         }
         lanes, reductions = self.tiles[self.first].vector.lanes, row_reductions(kernel)
         self._factor = _softmax_factor(self.second.lhs, reductions[-1])

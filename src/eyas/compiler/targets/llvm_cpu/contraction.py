@@ -66,7 +66,7 @@ class Contraction(Schedule):
         product.expect_contiguous_rows()
         self._is_packed = is_packable(kernel, product.rhs)
         keeps_type = self._is_packed or product.interleave == 4
-        stored = product.rhs.dtype if keeps_type else product.lhs.dtype
+        stored = product.rhs.dtype if keeps_type else product.lhs.dtype.computed_as
         is_small = anchor.attributes.get("small_weights") is True
         self.tile = tile = choose_tile(
             cpu, product.lhs.dtype, stored, product.columns, small_weights=is_small
@@ -175,6 +175,7 @@ class Contraction(Schedule):
             and is_large
             and (product.taps, product.groups) == (1, 1)
             and not product.is_padded
+            and product.lhs.dtype.computed_as is product.lhs.dtype
         )
 
     def _is_streamed(self, c: Context) -> Val:

@@ -8,6 +8,7 @@ from typing import Final
 from eyas.compiler.ir.dims import Dim
 from eyas.compiler.targets.kernel.builder import Variable
 from eyas.compiler.targets.kernel.indexing import Lanes
+from eyas.compiler.targets.kernel.scalars import storage_type
 from eyas.compiler.targets.kernel.values import I64, Val
 from eyas.compiler.targets.llvm_cpu.launch import Span
 from eyas.compiler.targets.llvm_cpu.panels import TiledProduct
@@ -28,14 +29,15 @@ def multiply_rows(
 ) -> None:
     """Sum over `depths` for each of `columns`, by default all. Whole vectors are written."""
     c, product, vector = tiled.c, tiled.product, tiled.tile.vector
-    b, ix, element = c.b, c.ix, vector.element
+    b, ix, element, dtype = c.b, c.ix, vector.element, tiled.tile.lhs
     depths = depths or (b.const(I64, 0), ix.value(product.depth))
 
     def add_products(totals: list[Variable], k: Dim, column: Dim, lanes: Lanes) -> None:
         with ix.looking_ahead(_LOOKAHEAD_BYTES):
             rhs = c.evaluate(product.rhs, product.rhs_index(tiled.batch, 0, k, column), lanes)
         for row, total in zip(rows, totals, strict=True):
-            new = b.fma(ix.load(row, k, element, lanes, fixed=False), rhs, total.get())
+            stored = ix.load(row, k, storage_type(dtype), lanes, fixed=False)
+            new = b.fma(c.scalars.from_storage(stored, dtype), rhs, total.get())
             total.set(new if lanes.mask is None else b.select(lanes.mask, new, total.get()))
 
     if tiled.runs_along_depth():

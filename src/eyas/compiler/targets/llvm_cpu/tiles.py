@@ -42,7 +42,7 @@ class Tile:
     cpu: CpuDescription
     rows: int
     vectors: int
-    vector: Ty  # Of sums. A step of the lhs is as wide as one lane.
+    vector: Ty  # Of sums. A step of the lhs is as wide as one lane, or is a 16-bit float.
     lhs: DType
     rhs: DType  # As the panel holds it. If that is narrower, it is widened in registers.
     small_weights: bool = False
@@ -80,9 +80,16 @@ class Tile:
 
     def load_rhs(self, b: KernelBuilder, address: Val) -> Val:
         stored = storage_type(self.rhs).vector(self.vector.lanes * interleave_of(self.lhs))
-        scalars = Scalars(b, self.cpu)
+        scalars, wide = Scalars(b, self.cpu), self.lhs.computed_as
         narrow = scalars.from_storage(b.load(stored, address), self.rhs)
-        return narrow if self.lhs.bits == 8 else scalars.convert(narrow, self.rhs, self.lhs)
+        return narrow if self.lhs.bits == 8 else scalars.convert(narrow, self.rhs, wide)
+
+    def load_lhs(self, b: KernelBuilder, row: Val, k: Val, further: int) -> Val:
+        stored = storage_type(self.lhs) if self.vector.is_float else self.vector.element
+        step = b.load(stored, b.offset(b.offset(row, k, stored), further, stored))
+        if stored.bits == self.vector.bits:
+            return step
+        return Scalars(b, self.cpu).from_storage(b.splat(step, self.vector.lanes), self.lhs)
 
     def multiply_add(self, step: Val, rhs: Val, total: Val) -> Val:
         b, lanes = total.builder, self.vector.lanes
@@ -124,7 +131,7 @@ def choose_tile(
     cpu: CpuDescription, lhs: DType, rhs: DType, columns: Dim, *, small_weights: bool = False
 ) -> Tile:
     """The tallest tile that fills the registers, unless a wider one suits the columns better."""
-    element = I32 if interleave_of(lhs) > 1 else storage_type(lhs)
+    element = I32 if interleave_of(lhs) > 1 else storage_type(lhs.computed_as)
     vector = element.vector(cpu.vector_bits // element.bits)
     # Less one register for each vector of the rhs, and one for the broadcast.
     free = cpu.vector_registers - 1
@@ -373,7 +380,7 @@ def _sums(
                 for offset in offsets
             ]
             for i, pointer in enumerate(pointers):
-                element = b.load(vector.element, b.offset(b.offset(pointer, k, vector), u, vector))
+                element = tile.load_lhs(b, pointer, k, u)
                 for j, column in enumerate(columns):
                     total = sums[u % splits][i, j]
                     total.set(tile.multiply_add(element, column, total.get()))

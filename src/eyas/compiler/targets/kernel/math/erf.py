@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from eyas.compiler.targets.kernel.math import coefficients
 from eyas.compiler.targets.kernel.math.exponential import (
@@ -52,8 +53,7 @@ def gelu(x: Val) -> Val:
     b = x.builder
     if x.ty.bits == 64:
         return x * b.fma(erf(x * math.sqrt(0.5)), 0.5, 0.5)
-    size = at_most(absolute(x), 5.75)
-    slope = polynomial(size, coefficients.GELU_EXPONENT[32])
+    size, slope = _gelu_exponent(x)
     magic = rounder(x) + exponent_bias(x) - 1  # Less one, for half of erfc.
     shifted = b.fma(size, slope, magic)
     fraction = b.fma(size, slope, magic - shifted)
@@ -61,3 +61,15 @@ def gelu(x: Val) -> Val:
     scale = power_of_two(bits_of(shifted), x)
     less_half_erf = b.fma(polynomial(fraction, in_base_two), scale, -0.5)
     return b.fma(-absolute(x), less_half_erf, x * 0.5)
+
+
+def gelu_by_exp2(x: Val, exp2: Callable[[Val], Val]) -> Val:
+    """Of f32, on a machine that has an instruction for powers of two."""
+    b, (size, slope) = x.builder, _gelu_exponent(x)
+    return b.fma(-absolute(x), exp2(b.fma(size, slope, -1)) - 0.5, x * 0.5)
+
+
+def _gelu_exponent(x: Val) -> tuple[Val, Val]:
+    """Two factors of log2(erfc(|x| / sqrt(2)))."""
+    size = at_most(absolute(x), 5.75)
+    return size, polynomial(size, coefficients.GELU_EXPONENT[32])
