@@ -4,6 +4,7 @@ import pytest
 from support.cuda_programs import assert_gpu_agrees, sample, tensor
 from support.programs import build
 
+from eyas.compiler.targets.cuda import instructions
 from eyas.compiler.targets.cuda.threads import Context
 
 
@@ -28,3 +29,11 @@ def test_a_barrier_that_some_threads_skip(emulated, monkeypatch):
     monkeypatch.setattr(Context, "barrier", partly)
     with pytest.raises(AssertionError, match="diverge at a barrier"):
         check_transpose(emulated)
+
+
+def test_a_panel_that_is_read_before_its_copies_arrive(emulated, monkeypatch):
+    wait = instructions.await_copies
+    monkeypatch.setattr(instructions, "await_copies", lambda b, pending: wait(b, pending + 1))
+    module = build(lambda b, x, y: b.contract(x, y), tensor(32, 120), tensor(120, 32))
+    with pytest.raises(AssertionError, match=r"Not equal|ends before its copies"):
+        assert_gpu_agrees(emulated, module, [sample(32, 120), sample(120, 32)])

@@ -240,3 +240,15 @@ def test_the_commands_take_the_device(gpu, tmp_path):
     assert report["target"] == "cuda:sm_90" and len(report["dispatches"]) == 2
     report = json.loads(eyas_command("bench", path, *on_gpu, "--iterations", 2, "--json").stdout)
     assert report["device"] == "cuda"
+
+
+@pytest.mark.parametrize(
+    ("target", "version", "edges"),
+    [("cuda:sm_90", 12030, 1), ("cuda:sm_90", 12020, 0), ("cuda:sm_80", 13000, 0)],
+)
+def test_launches_overlap_only_if_kernels_and_driver_can(emulated, target, version, edges):
+    emulated.version = version
+    model, x = load_on_gpu(centring(), target=target), sample(5, 8)
+    for _ in range(2):
+        assert_close(model(x), x - x.max(0))
+    assert emulated.calls["cuGraphAddDependencies"] == edges

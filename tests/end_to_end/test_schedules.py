@@ -71,7 +71,7 @@ def test_depthwise_rows_with_edges_and_a_middle(width, size, stride, dilation):
 @pytest.mark.parametrize("depth", [2048, 2700])
 def test_a_long_depth_with_few_results_is_shared_out(depth):
     module = build(lambda b, x, y: b.contract(x, y), tensor(9, depth), tensor(depth, 20))
-    assert graph_ops(module, ops.Contract)[0].batch_shape == (depth // 512,)
+    assert graph_ops(module, ops.Contract)[0].batch_shape == (depth // 256,)
     assert_all_agree(module, [sample(9, depth), sample(depth, 20)])
 
 

@@ -87,7 +87,6 @@ def test_large_weights_are_stored_half_transformed(shape):
     [
         ((1, 60, 60, 64), (3, 3), (1, 1), 36),
         ((1, M, 128), (7,), (1,), 8),
-        ((1, M, 1400), (3,), (1,), None),
         ((1, 200, 200, 3), (7, 7), (2, 2), 8),
         ((1, 60, 60, 64), (1, 1), (1, 1), None),
         ((1, 224, 224, 3), (16, 16), (16, 16), None),
@@ -97,3 +96,8 @@ def test_large_weights_are_stored_half_transformed(shape):
 def test_the_method_is_used_where_it_pays(shape, sizes, strides, points):
     plan = chosen_plan(convolution(shape, sizes, 64, strides))
     assert (plan and plan.points) == points
+
+
+def test_a_large_filter_expects_few_tokens():
+    plans = [chosen_plan(convolution((1, n, 192), (3,), 768, (1,))) for n in (M, 32, 512)]
+    assert [plan.points for plan in plans] == [6, 6, 8]

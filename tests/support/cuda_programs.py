@@ -71,6 +71,7 @@ def assemble(ptx):
         command = [find_ptxas(), f"-arch={architecture}", "-v", "module.ptx"]
         finished = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stderr
+    assert "Performance Loss" not in finished.stderr, finished.stderr
     pattern = r"entry function '(\S+)'.*?(\d+) bytes spill stores"
     return {name: int(size) for name, size in re.findall(pattern, finished.stderr, re.DOTALL)}
 

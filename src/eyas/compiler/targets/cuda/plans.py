@@ -26,7 +26,7 @@ AnyTile: TypeAlias = Tile | MatrixTile
 
 _F32, _F16 = DType.F32, DType.F16
 # Those with a name serve dynamic sizes.
-_FMA_TILES: Final = {
+FMA_TILES: Final = {
     Tile(_F32, 16, 32, 128, 4, 4, slices=8, buffers=3): "",
     Tile(_F32, 32, 32, 64, 4, 4, slices=4, buffers=4): "small",
     Tile(_F32, 32, 64, 64, 8, 8, slices=8, buffers=3): "",
@@ -36,13 +36,13 @@ _FMA_TILES: Final = {
     Tile(_F32, 64, 64, 32, 8, 8, slices=4, buffers=3): "medium",
     Tile(_F32, 128, 64, 16, 8, 8, slices=1, buffers=4, resident=3): "large",
 }
-_WARP_TILES: Final = {
+WARP_TILES: Final = {
     MatrixTile(_F16, 16, 64, 128, 1, 2, buffers=4, resident=2): "thin",
     MatrixTile(_F16, 64, 64, 64, 2, 2, buffers=3, resident=4): "medium",
     MatrixTile(_F16, 128, 64, 32, 2, 2, buffers=4, resident=3): "",
     MatrixTile(_F16, 128, 128, 32, 2, 2, buffers=4, resident=2): "large",
 }
-_WARPGROUP_TILES: Final = {
+WARPGROUP_TILES: Final = {
     MatrixTile(_F16, 64, 64, 64, 4, 1, 4, resident=3, by_warpgroups=True, lag=1): "medium_own",
     MatrixTile(_F16, 128, 64, 64, 8, 1, 4, resident=2, by_warpgroups=True, lag=1): "",
     MatrixTile(_F16, 128, 128, 64, 8, 1, 3, resident=2, by_warpgroups=True): "large_own",
@@ -80,7 +80,7 @@ def choose_plans(product: Product, gpu: GpuDescription, *, rhs_along_depth: bool
 
     def among(tiles: dict[Tile, str] | dict[MatrixTile, str], dtype: DType) -> list[Plan]:
         fitted = {_fitted(tile, dtype, gpu, rhs_along_depth): name for tile, name in tiles.items()}
-        most_bytes = _HOPPER_SHARED_BYTES if tiles is _WARPGROUP_TILES else gpu.shared_bytes
+        most_bytes = _HOPPER_SHARED_BYTES if tiles is WARPGROUP_TILES else gpu.shared_bytes
         fitting = {t: n for t, n in fitted.items() if t.shared_bytes(rhs_along_depth) <= most_bytes}
         return _cheapest(product, gpu, fitting)
 
@@ -89,14 +89,14 @@ def choose_plans(product: Product, gpu: GpuDescription, *, rhs_along_depth: bool
 
     if takes_tensor_cores(product, gpu):
         dtype = product.lhs.dtype
-        portable = among(_WARP_TILES, dtype)
+        portable = among(WARP_TILES, dtype)
         if not gpu.has_warpgroups or dtype.bits != 16:
             return portable
-        own = among(_WARPGROUP_TILES, dtype)
+        own = among(WARPGROUP_TILES, dtype)
         return [*only_for(Generation.OWN, own), *only_for(Generation.LATER, portable)]
     dtype = product.op.result.dtype
     # The sums of a larger tile of 64-bit elements would not fit the registers.
-    tiles = {t: name for t, name in _FMA_TILES.items() if dtype.bits == 32 or name == "small"}
+    tiles = {t: name for t, name in FMA_TILES.items() if dtype.bits == 32 or name == "small"}
     plans, rows = among(tiles, dtype), product.rows
     if dims.estimate(rows, typical_size=1) > _FEW_ROWS:
         return plans
