@@ -20,7 +20,7 @@ from eyas.compiler.graph.passes.prepare_anchors import prepare_anchors
 from eyas.compiler.graph.passes.simplify import simplify
 from eyas.compiler.graph.passes.use_winograd import use_winograd
 from eyas.compiler.hal.assign_executable_workload_attrs import assign_executable_workload_attrs
-from eyas.compiler.hal.backend import BACKENDS
+from eyas.compiler.hal.backend import BACKENDS, Backend
 from eyas.compiler.hal.bufferize import bufferize
 from eyas.compiler.hal.choose_products import choose_byte_products, choose_gpu_products
 from eyas.compiler.hal.fuse_windows import fuse_windows
@@ -29,13 +29,20 @@ from eyas.compiler.hal.plan_buffers import plan_buffers
 from eyas.compiler.hal.translate_executables import translate_executables
 from eyas.compiler.ir.passes import Phase, on_functions, on_module
 from eyas.compiler.options import PHASE_NAMES
-from eyas.compiler.targets.cuda.backend import CudaBackend
 from eyas.compiler.targets.llvm_cpu.backend import CpuBackend
 from eyas.compiler.targets.reference import ReferenceBackend
 from eyas.compiler.vm.lower_host_program import lower_host_program
 
+
+def _cuda_backend(detail: str) -> Backend:
+    """Importing it would add a twentieth to a small model's compile for the CPU."""
+    from eyas.compiler.targets.cuda.backend import CudaBackend
+
+    return CudaBackend.parse(detail)
+
+
 BACKENDS.update({"llvm-cpu": CpuBackend.parse, "reference": ReferenceBackend.parse})
-BACKENDS["cuda"] = CudaBackend.parse
+BACKENDS["cuda"] = _cuda_backend
 
 _HOST: Final = frozenset({"func", "size", "control", "state"})
 # A user's own kernels are in this form from the start.

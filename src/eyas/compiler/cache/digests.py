@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
-import importlib.metadata
 import os
 import sys
 from collections.abc import Mapping
@@ -91,6 +90,8 @@ def source_digest(package: Path) -> str:
 
 @functools.cache
 def library_version(name: str) -> str | None:
+    import importlib.metadata  # It takes 20 ms, which a compile without the cache can save.
+
     try:
         return importlib.metadata.version(name)
     except importlib.metadata.PackageNotFoundError:
