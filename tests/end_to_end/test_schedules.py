@@ -5,6 +5,7 @@ import pytest
 from support.programs import assert_all_agree, build, lowered
 
 from eyas.compiler.graph import ops
+from eyas.compiler.graph.composites.normalization import softmax
 from eyas.compiler.hal import ops as hal
 from eyas.compiler.ir.dims import symbol
 from eyas.compiler.ir.types import TensorType
@@ -121,3 +122,15 @@ def test_one_row_streams_large_weights(shape, dtype):
 
     module = build(layer, tensor(*shape[:-2], M, shape[-2]))
     assert_all_agree(module, *([sample(*shape[:-2], m, shape[-2])] for m in (0, 1, 2)))
+
+
+@pytest.mark.parametrize("has_softmax", [False, True])
+def test_only_the_scores_of_a_softmax_are_scaled_by_a_reciprocal(has_softmax):
+    def scores(b, x, y):
+        scaled = b.div(b.contract(x, y), 3)
+        return softmax(b, scaled, [1]) if has_softmax else scaled
+
+    module = build(scores, tensor(9, 7), tensor(7, 20))
+    divisions = graph_ops(module, ops.ELEMENTWISE_CLASSES["div"])
+    assert any(op.result.shape == (9, 20) for op in divisions) != has_softmax
+    assert_all_agree(module, [sample(9, 7), sample(7, 20)])

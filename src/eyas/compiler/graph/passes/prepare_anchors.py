@@ -7,6 +7,7 @@ from typing import Final
 
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.builder import GraphBuilder, replaced
+from eyas.compiler.graph.folding import splat_of
 from eyas.compiler.graph.ops.contractions import interleave_of, is_product
 from eyas.compiler.graph.ops.quantized import is_weights
 from eyas.compiler.graph.ops.views import resolve_views
@@ -29,6 +30,7 @@ _PART_DEPTH: Final = 256
 _FEW_PRODUCTS: Final = 1 << 12
 _MOST_SHARED: Final = 128
 _SOFTMAX_DISTANCE: Final = 10
+_GREATEST_SCALE: Final = 1 << 16
 
 _rules: Final = RuleSet(GraphBuilder)
 
@@ -84,6 +86,17 @@ def borders_softmax(op: ops.Contract, *, before: bool = True, after: bool = True
         later = [user for x in later if isinstance(x, passed) for user in x.result.users]
         earlier, later = [*dict.fromkeys(earlier)], [*dict.fromkeys(later)]
     return False
+
+
+@_rules.on(ops.ELEMENTWISE_CLASSES["div"])
+def scale_scores_by_reciprocal(b: GraphBuilder, op: ops.Elementwise) -> Value | None:
+    """A division takes as long as the exponential after it. This may round otherwise."""
+    scores, divisor = op.inputs[0].producer, splat_of(op.inputs[1])
+    if not isinstance(scores, ops.Contract) or op.result.dtype is not DType.F32:
+        return None
+    if divisor is None or not 1 <= divisor <= _GREATEST_SCALE:
+        return None
+    return b.mul(scores.result, 1 / divisor) if borders_softmax(scores, before=False) else None
 
 
 @_rules.on(ops.Contract)
