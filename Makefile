@@ -1,4 +1,4 @@
-# Each target sets up what it needs in $(VENV). Only Python 3.11 or later is required.
+# Each target sets up what it needs in $(VENV). Only Python 3.14 or later is required.
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -42,7 +42,7 @@ help:  ## List the targets.
 	@sed -n 's/^\([a-z]*\):.*## /\1: /p' Makefile
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Eyas needs Python 3.11 or later; name one with PYTHON=")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("Eyas needs Python 3.14 or later; name one with PYTHON=")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python

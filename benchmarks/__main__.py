@@ -1,7 +1,5 @@
 """The benchmark's command line."""
 
-from __future__ import annotations
-
 import compileall
 import json
 import platform

@@ -1,7 +1,5 @@
 """Checks Eyas's answers against ONNX Runtime's, with each model compiled once."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass

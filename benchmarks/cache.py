@@ -1,7 +1,5 @@
 """A first compile against a second: `python -m benchmarks.cache MODEL...`."""
 
-from __future__ import annotations
-
 import os
 import resource
 import statistics

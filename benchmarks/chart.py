@@ -1,7 +1,5 @@
 """Draws the results of `speed --json`: `python -m benchmarks.chart RESULTS.json... OUT.svg`."""
 
-from __future__ import annotations
-
 import json
 from typing import IO
 

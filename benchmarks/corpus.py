@@ -1,7 +1,5 @@
 """Clang's time on single functions against grouped ones: `python -m benchmarks.corpus`."""
 
-from __future__ import annotations
-
 import json
 import random
 import re

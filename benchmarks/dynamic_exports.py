@@ -1,7 +1,5 @@
 """The PyTorch models of `benchmarks.onnx_models`, exported with their sizes dynamic."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """A dynamic MiniLM against ones of fixed sizes: `python -m benchmarks.dynamic_shapes MODEL`."""
 
-from __future__ import annotations
-
 import statistics
 import time
 from typing import Final

@@ -1,7 +1,5 @@
 """The ways in which each engine is set up, and running one in a process of its own."""
 
-from __future__ import annotations
-
 import importlib.metadata
 import json
 import signal

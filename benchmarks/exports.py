@@ -1,7 +1,5 @@
 """The PyTorch models, written by `torch.onnx.export` with its defaults."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import sys

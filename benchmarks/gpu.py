@@ -3,8 +3,6 @@
 It needs no network. The models have their published shapes, and seeded random weights.
 """
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import shutil
@@ -43,8 +41,8 @@ _TWO_CALLS: Final = (
 )
 
 # A line of the report, and whether it meets its goal.
-Finding = tuple[str, bool]
-Step = Callable[["Case"], Iterator[Finding]]
+type Finding = tuple[str, bool]
+type Step = Callable[[Case], Iterator[Finding]]
 
 
 def _minilm() -> nn.Module:

@@ -1,7 +1,5 @@
 """JAX programs, timed beside `jax.jit` and IREE. Run `python -m benchmarks.jax_programs --help`."""
 
-from __future__ import annotations
-
 import json
 import os
 import statistics

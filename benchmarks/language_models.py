@@ -3,8 +3,6 @@
 llama.cpp is `llama-cpp-python`, built from source for this CPU, with the `gguf` package.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import multiprocessing

@@ -1,7 +1,5 @@
 """llama.cpp as a peer: a Llama checkpoint as a GGUF file, and a way to run tokens through it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from pathlib import Path

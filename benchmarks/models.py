@@ -1,7 +1,5 @@
 """The models, their inputs, and the folder that keeps them."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import tempfile
@@ -16,7 +14,7 @@ from onnx import helper, numpy_helper
 
 from eyas.format.dtypes import Array
 
-Inputs = dict[str, Array]
+type Inputs = dict[str, Array]
 
 # Of the relative L2 error against ONNX Runtime.
 TOLERANCE: Final = 1e-4

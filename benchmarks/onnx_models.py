@@ -1,7 +1,5 @@
 """Quantised, recurrent and dynamic ONNX models: Eyas's answers and speed beside ONNX Runtime's."""
 
-from __future__ import annotations
-
 import pkgutil
 import shutil
 import tempfile

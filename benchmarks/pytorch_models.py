@@ -3,8 +3,6 @@
 Run `python -m benchmarks.pytorch_models --help`. The weights are seeded, and all is in f32.
 """
 
-from __future__ import annotations
-
 import importlib
 import json
 import statistics

@@ -1,7 +1,5 @@
 """Comparisons as Markdown tables and as JSON."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import statistics
@@ -30,7 +28,7 @@ def markdown_table(rows: Sequence[Sequence[str]]) -> str:
     rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
     lines = []
     for first, *others in rows[0], rule, *rows[1:]:
-        cells = [first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]
+        cells = [first.ljust(widths[0]), *map(str.rjust, others, widths[1:], strict=False)]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 

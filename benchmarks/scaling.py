@@ -1,7 +1,5 @@
 """How the cost of compiling grows: peak memory with the weights, and time with the graph."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

@@ -1,7 +1,5 @@
 """Many threads on one module, with random shapes: `python -m benchmarks.soak`. Linux only."""
 
-from __future__ import annotations
-
 import concurrent.futures
 import itertools
 import mmap

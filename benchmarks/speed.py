@@ -1,7 +1,5 @@
 """Measures one model in every engine, in turns, so that all meet the same machine."""
 
-from __future__ import annotations
-
 import statistics
 import tempfile
 from collections.abc import Callable, Iterable, Sequence

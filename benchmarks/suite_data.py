@@ -1,7 +1,5 @@
 """Writes the files that benchmarks/suite.toml names: `python -m benchmarks.suite_data`."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -3,8 +3,6 @@
 Its start-up time and peak memory are among the measurements.
 """
 
-from __future__ import annotations
-
 import json
 import sys
 import time
@@ -15,8 +13,8 @@ from typing import Any
 import numpy as np
 
 # Takes the inputs in the model's order, and gives the call to time and a way to list its outputs.
-Loaded = tuple[Callable[[], Any], Callable[[Any], Any]]
-Inputs = dict[str, Any]
+type Loaded = tuple[Callable[[], Any], Callable[[Any], Any]]
+type Inputs = dict[str, Any]
 
 # Calls are timed in batches at least this long, so that the clock is no part of a short one.
 _BATCH_SECONDS = 2e-4

@@ -3,8 +3,6 @@
 python tools/fit_polynomials.py > src/eyas/compiler/targets/kernel/math/coefficients.py
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Writes docs/onnx-operators.md from the ONNX front end's table of importers."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from pathlib import Path
 from typing import Final

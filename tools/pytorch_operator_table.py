@@ -1,7 +1,5 @@
 """Writes docs/pytorch-operators.md from the PyTorch front end's table of importers."""
 
-from __future__ import annotations
-
 import textwrap
 from collections import defaultdict
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Eyas: an ahead-of-time compiler and runtime for machine-learning models."""
 
-from __future__ import annotations
-
 import importlib
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """`eyas.compile`: from a model to a loaded module."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext

@@ -1,7 +1,5 @@
 """Stands in for ONNX Runtime's Python API, so that a script moves over by changing its import."""
 
-from __future__ import annotations
-
 import enum
 import os
 import warnings

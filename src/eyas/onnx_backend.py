@@ -1,7 +1,5 @@
 """The standard `onnx.backend` interface. Pass this module to `onnx.backend.test.BackendTest`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

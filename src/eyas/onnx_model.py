@@ -1,7 +1,5 @@
 """An ONNX model that is ready to run: what `InferenceSession` and `onnx_backend` share."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 

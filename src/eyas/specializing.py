@@ -1,12 +1,10 @@
 """Compiles a model whose inputs decide a rank or an axis, once a call says what they are."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import threading
 from collections.abc import Callable, Hashable, Mapping
-from typing import Final, Generic, TypeVar
+from typing import Final
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,13 +13,11 @@ from eyas.compiler.frontends.options import ImportOptions
 from eyas.compiler.frontends.specialization import ConstantsNeededError, SpecializationError
 from eyas.errors import ArgumentError
 
-Compiled = TypeVar("Compiled")
-
 # A caller who never repeats a value must not fill memory with modules.
 _KEPT_VERSIONS: Final = 32
 
 
-class Specializer(Generic[Compiled]):
+class Specializer[Compiled]:
     """Fixes the values or the sizes of just those inputs that the importer asks for.
 
     `defaults` reads the value of each input that a call may leave out. A model that needs nothing

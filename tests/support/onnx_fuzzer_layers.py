@@ -92,7 +92,9 @@ def convolution(g):
         attributes |= {"pads": None, "dilations": None}
         attributes["auto_pad"] = g.choice(["SAME_UPPER", "SAME_LOWER"])
         # Where the stride is over the window, the padding that the standard asks for is negative.
-        attributes["strides"] = list(map(min, attributes["strides"], attributes["kernel_shape"]))
+        attributes["strides"] = list(
+            map(min, attributes["strides"], attributes["kernel_shape"], strict=False)
+        )
     bias = g.choice([None, g.random([group * features], stored=0.9)])
     if g.chance(0.75) or "auto_pad" in attributes:
         op_type, shape = "Conv", [group * features, channels // group]

@@ -189,6 +189,6 @@ def calls_of(op):
 def _is_valid(call):
     try:
         call.op(*copied(call.args), **copied(call.kwargs))
-    except (RuntimeError, IndexError):
+    except RuntimeError, IndexError:
         return False
     return True

@@ -1,7 +1,5 @@
 """Workers of an existing Dask cluster."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager

@@ -1,21 +1,16 @@
 """The one way to run a batch: a `concurrent.futures` executor, local or on a cluster."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
-from typing import TypeVar
 
 from eyas.batch.cluster import cluster_executor
 from eyas.batch.processes import ProcessPool
 from eyas.errors import ArgumentError
 from eyas.format.cpu_count import default_thread_count
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 # Takes how many jobs have finished, and how many there are.
-Progress = Callable[[int, int], None]
+type Progress = Callable[[int, int], None]
 
 
 @contextmanager
@@ -48,7 +43,7 @@ def given_or_local(executor: Executor | None) -> Iterator[Executor]:
             yield local
 
 
-def run_all(
+def run_all[Job, Result](
     function: Callable[[Job], Result],
     jobs: Sequence[Job],
     executor: Executor | None = None,

@@ -1,16 +1,10 @@
 """A short batch, in which this process works too and never waits for a helper to start."""
 
-from __future__ import annotations
-
 import multiprocessing
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Generic, TypeVar
 
 from eyas.format.cpu_count import default_thread_count
-
-Job = TypeVar("Job", bound=Hashable)
-Result = TypeVar("Result")
 
 
 def spare_cores() -> int:
@@ -18,7 +12,7 @@ def spare_cores() -> int:
     return 1 if multiprocessing.parent_process() else default_thread_count()
 
 
-class Helpers(Generic[Job, Result]):
+class Helpers[Job: Hashable, Result]:
     """A thread for each other core. `elsewhere` runs a job through another process."""
 
     def __init__(self, elsewhere: Callable[[Job], Result]) -> None:

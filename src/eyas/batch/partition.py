@@ -1,19 +1,13 @@
 """Divides work into chunks of about equal size."""
 
-from __future__ import annotations
-
 import bisect
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable
-from typing import TypeVar
 
 from eyas.errors import ArgumentError
 
-Item = TypeVar("Item")
-Group = TypeVar("Group", bound=Hashable)
 
-
-def partition(
+def partition[Item, Group: Hashable](
     items: Iterable[Item],
     *,
     group: Callable[[Item], Group],
@@ -35,7 +29,7 @@ def partition(
     }
 
 
-def _deal(items: list[Item], count: int) -> list[list[Item]]:
+def _deal[Item](items: list[Item], count: int) -> list[list[Item]]:
     return [items[first::count] for first in range(count)]
 
 

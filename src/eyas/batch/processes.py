@@ -1,22 +1,17 @@
 """Worker processes on this machine."""
 
-from __future__ import annotations
-
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
-from typing import Any, Final, ParamSpec, TypeVar
+from typing import Any, Final
 
 import loky
 from loky.process_executor import TerminatedWorkerError
 
 from eyas.errors import CompileError
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # The first death may be an outside kill. A second is taken to be the job's own doing.
 _ATTEMPTS: Final = 2
@@ -36,10 +31,10 @@ class ProcessPool(Executor):
         self._lock = threading.Lock()
         self._cancelled = False
 
-    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+    def submit[**P, T](self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         return self._threads.submit(self._run, fn, args, kwargs)
 
-    def _run(self, fn: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
+    def _run[T](self, fn: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
         thread = threading.get_ident()
         for _ in range(_ATTEMPTS):
             try:

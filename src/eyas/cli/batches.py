@@ -1,7 +1,5 @@
 """What the commands that run batches share: their options and their progress bar."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

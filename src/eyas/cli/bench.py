@@ -1,7 +1,5 @@
 """`eyas bench`."""
 
-from __future__ import annotations
-
 import json
 import math
 import threading

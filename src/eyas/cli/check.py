@@ -1,7 +1,5 @@
 """`eyas check`."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 import click

@@ -1,7 +1,5 @@
 """The options for debugging the compiler, which `compile` and `opt` share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`eyas corpus`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

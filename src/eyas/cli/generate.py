@@ -1,7 +1,5 @@
 """`eyas generate`."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import os

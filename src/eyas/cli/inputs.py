@@ -1,7 +1,5 @@
 """The arguments of a call: those that the user gave, and seeded random ones for the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -73,5 +71,5 @@ def _random_array(rng: np.random.Generator, spec: TensorSpec, shape: Sequence[in
             low, high = dtype.integer_range if dtype.bits <= 8 else (0, 1)
             return np.array(rng.integers(low, high, shape, endpoint=True)).astype(spec.dtype)
         return np.array(rng.standard_normal(shape, np.float32)).astype(spec.dtype)
-    except (MemoryError, ValueError):
+    except MemoryError, ValueError:
         raise OutOfMemoryError(f"input {spec.name!r} of shape {list(shape)} is too large") from None

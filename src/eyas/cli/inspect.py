@@ -1,7 +1,5 @@
 """`eyas inspect`."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any

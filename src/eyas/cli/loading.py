@@ -1,7 +1,5 @@
 """Opens the MODEL_OR_MODULE of a command."""
 
-from __future__ import annotations
-
 import os
 
 import eyas

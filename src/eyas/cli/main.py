@@ -1,7 +1,5 @@
 """The `eyas` command: its table of commands, and how each kind of failure ends it."""
 
-from __future__ import annotations
-
 import atexit
 import faulthandler
 import gc

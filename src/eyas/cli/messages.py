@@ -1,7 +1,5 @@
 """What commands say on standard error."""
 
-from __future__ import annotations
-
 import traceback
 
 import click

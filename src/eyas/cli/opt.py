@@ -1,7 +1,5 @@
 """`eyas opt`."""
 
-from __future__ import annotations
-
 import inspect
 import runpy
 import sys

@@ -1,10 +1,8 @@
 """The options that several commands have."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -12,8 +10,7 @@ from eyas.cli.values import Given, ValueSyntaxError, parse_values
 from eyas.format.abi import MAX_THREADS
 from eyas.runtime.devices import DEVICES
 
-F = TypeVar("F", bound=Callable[..., Any])
-Shapes = dict[str, tuple[int, ...]]
+type Shapes = dict[str, tuple[int, ...]]
 
 
 def read_values(ctx: click.Context, _: click.Parameter, texts: Sequence[str]) -> list[Given]:
@@ -35,13 +32,13 @@ def _read_shapes(ctx: click.Context, _: click.Parameter, texts: Sequence[str]) -
     return shapes
 
 
-def shape_option(help: str) -> Callable[[F], F]:
+def shape_option[F: Callable[..., Any]](help: str) -> Callable[[F], F]:
     return click.option(
         "--shape", "shapes", multiple=True, metavar="NAME=1x128", callback=_read_shapes, help=help
     )
 
 
-def all_of(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+def all_of[F: Callable[..., Any]](*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     def apply(command: F) -> F:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -87,14 +84,14 @@ threads_option = click.option(
 )
 
 
-def call_options(command: F) -> F:
+def call_options[F: Callable[..., Any]](command: F) -> F:
     """Adds `source`, `function_name`, `inputs`, `device`, `threads` and `cache`."""
     source = click.argument("source", metavar="MODEL_OR_MODULE")
     options = function_option, input_option, device_option, threads_option, cache_option
     return all_of(source, *options)(command)
 
 
-def random_input_options(command: F) -> F:
+def random_input_options[F: Callable[..., Any]](command: F) -> F:
     """Adds `shapes` and `seed`."""
     shapes = shape_option("The shape of a random input, or the size of a named dimension.")
     seed = click.option(

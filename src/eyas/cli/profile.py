@@ -1,7 +1,5 @@
 """`eyas profile`."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from typing import Final

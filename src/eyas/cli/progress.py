@@ -1,7 +1,5 @@
 """Shows that a long job is alive. A short one shows nothing."""
 
-from __future__ import annotations
-
 import sys
 import threading
 import time

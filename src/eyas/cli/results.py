@@ -1,7 +1,5 @@
 """Prints, saves and checks the results of a call."""
 
-from __future__ import annotations
-
 import os
 import zipfile
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`eyas run`."""
 
-from __future__ import annotations
-
 import click
 
 from eyas.cli import options

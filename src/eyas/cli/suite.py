@@ -1,7 +1,5 @@
 """`eyas suite`."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Tensors on the command line, spelled as for `iree-run-module`."""
 
-from __future__ import annotations
-
 import math
 import os
 import re
@@ -86,7 +84,7 @@ def _parse_literal(text: str) -> Array:
         raise ValueSyntaxError(f"{spelling} has {count} elements, but {array.size} are given")
     try:
         return np.full(shape, array[0], dtype.numpy) if is_splat else array.reshape(shape)
-    except (ValueError, MemoryError):
+    except ValueError, MemoryError:
         raise ValueSyntaxError(f"an array of shape {list(shape)} is too large") from None
 
 
@@ -98,7 +96,7 @@ def _parse_elements(words: Sequence[str], dtype: DType) -> Array:
             if not dtype.is_integer:
                 return float(word) if dtype.is_float else complex(word)
             value = int(word, 16 if "x" in word.lower() else 10)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise ValueSyntaxError(f"{word[:60]!r} is not a value of type {dtype}") from None
         low, high = dtype.integer_range
         if not low <= value <= high:
@@ -131,7 +129,7 @@ def _read_arrays(path: str) -> list[Given]:
             values = [Given(None if unnamed else name, loaded[name]) for name in loaded.files]
     except OSError as error:
         raise file_error("read", path, error) from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+    except ValueError, EOFError, zipfile.BadZipFile, zlib.error:
         values = []
     if not values or not all(isinstance(value.array, np.ndarray) for value in values):
         raise ArgumentError(f"{path} is not a whole .npy or .npz file of numeric arrays")

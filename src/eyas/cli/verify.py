@@ -1,7 +1,5 @@
 """`eyas verify`."""
 
-from __future__ import annotations
-
 import json
 
 import click

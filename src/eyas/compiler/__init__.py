@@ -1,7 +1,5 @@
 """The staged compiler API. Names load on first use, so importing a submodule stays cheap."""
 
-from __future__ import annotations
-
 import importlib.util
 from typing import TYPE_CHECKING, Any
 

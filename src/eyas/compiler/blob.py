@@ -1,7 +1,5 @@
 """What a compile gives."""
 
-from __future__ import annotations
-
 import builtins
 
 from eyas.errors import ArgumentError

@@ -1,7 +1,5 @@
 """Contexts and modules: the compiler, one stage at a time."""
 
-from __future__ import annotations
-
 import dataclasses
 import io
 import os
@@ -37,7 +35,7 @@ from eyas.errors import (
 )
 
 PathLike = str | os.PathLike[str]
-OnStep = Callable[[str], None] | None
+type OnStep = Callable[[str], None] | None
 
 _PIPELINE_FAILED: Final = "Error running pass pipelines:"
 _COMPILE_FAILED: Final = "Error compiling module:"
@@ -241,7 +239,7 @@ class CompilerModule:
             cause = None
             try:
                 yield
-            except (OSError, MemoryError):
+            except OSError, MemoryError:
                 raise  # Not the fault of the IR.
             except Exception as error:
                 cause = as_compile_error(error)
@@ -265,7 +263,7 @@ def _for_all_that_can(
 ) -> driver.Compiled:
     try:
         return compile_for(list(BACKENDS))
-    except (OSError, MemoryError):
+    except OSError, MemoryError:
         raise
     except Exception:
         failed_step, refusals = watch.current, {}

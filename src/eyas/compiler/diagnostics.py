@@ -1,7 +1,5 @@
 """Diagnostics, and the captures that gather them."""
 
-from __future__ import annotations
-
 import enum
 import sys
 import threading

@@ -1,7 +1,5 @@
 """Takes a module through the pipeline, as `CompileOptions` ask."""
 
-from __future__ import annotations
-
 import dataclasses
 import io
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The exceptions of the staged API. Each holds diagnostics, and has the error as its cause."""
 
-from __future__ import annotations
-
 from eyas.errors import (
     ArgumentError,
     CompileError,

@@ -1,7 +1,5 @@
 """Watches the steps of a compile: progress, IR dumps and timing."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections import defaultdict

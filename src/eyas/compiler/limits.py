@@ -3,8 +3,6 @@
 Each is far above real models. They keep a small file from filling the memory or the stack.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Hashable, Iterator, Sequence, Sized
 from contextlib import contextmanager

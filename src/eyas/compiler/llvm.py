@@ -4,8 +4,6 @@ LLVM cannot take an option back, so this process never hands it one. They are ke
 compile that finds any runs LLVM in workers that end with it.
 """
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.targets.llvm_cpu import llvm_help

@@ -1,7 +1,5 @@
 """What a user may ask of a compile."""
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 import os

@@ -1,10 +1,8 @@
 """The names that a pipeline may use: every phase, every pass, and the passes of users."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
-from typing import Any, Final, TypeVar, overload
+from typing import Any, Final, overload
 
 from eyas.compiler.graph.debug import strip_debug_ops
 from eyas.compiler.graph.passes.canonicalize import canonicalize, cse
@@ -16,8 +14,6 @@ from eyas.compiler.ir.passes import Pass, on, on_functions, on_module
 from eyas.compiler.pipeline import PIPELINE
 from eyas.compiler.vm.strip_locations import strip_source_map
 from eyas.errors import ArgumentError, unknown_name
-
-F = TypeVar("F", bound=Callable[..., None])
 
 CAPTURE_SOURCES: Final = on_module(capture_executable_sources, ignores_constants=True)
 STRIP_DEBUG_OPS: Final = on_functions(strip_debug_ops, ignores_constants=True)
@@ -38,9 +34,11 @@ STEPS: Final[dict[str, Step]] = {step.name: step for step in _BUILTIN}
 
 
 @overload
-def register_pass(run: F, /, *, name: str | None = ..., anchor: str = ...) -> F: ...
+def register_pass[F: Callable[..., None]](
+    run: F, /, *, name: str | None = ..., anchor: str = ...
+) -> F: ...
 @overload
-def register_pass(
+def register_pass[F: Callable[..., None]](
     run: str | None = ..., /, *, name: str | None = ..., anchor: str = ...
 ) -> Callable[[F], F]: ...
 def register_pass(

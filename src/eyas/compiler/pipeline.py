@@ -1,7 +1,5 @@
 """The path from imported IR to a module file."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.flow.deduplicate_executables import deduplicate_executables

@@ -1,7 +1,5 @@
 """Crash reproducers: one file of IR, with comments in front that say what was run on it."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -61,7 +59,7 @@ class Recipe:
                 options = CompileOptions(**options, dump_executables=None)
             targets = [*map(str, fields.get("targets", ()))]
             return Recipe(str(fields["pipeline"]), dict(fields["llvm_options"]), targets, options)
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise ArgumentError(f"{path} is not a crash reproducer, or is damaged") from None
 
 

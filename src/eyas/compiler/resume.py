@@ -1,7 +1,5 @@
 """Finds how far a module has come, so that compilation can go on from there."""
 
-from __future__ import annotations
-
 import dataclasses
 
 from eyas.compiler.ir.builtin import Module

@@ -4,8 +4,6 @@ An entry point is `int32_t entry(int64_t *call)`. Every field is one 64-bit word
 runtime, the interpreter and generated code share these indices and nothing else.
 """
 
-from __future__ import annotations
-
 import enum
 from typing import Final
 

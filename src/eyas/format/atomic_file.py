@@ -1,7 +1,5 @@
 """Writes a file so that it appears whole or not at all."""
 
-from __future__ import annotations
-
 import fcntl
 import itertools
 import os

@@ -4,8 +4,6 @@ An instruction is its opcode, the number of words that follow, its result regist
 its immediates, then its operand registers.
 """
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple

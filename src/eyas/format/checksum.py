@@ -1,7 +1,5 @@
 """The digest of a module file's body. Its pieces are hashed apart, so that all cores can help."""
 
-from __future__ import annotations
-
 import mmap
 import threading
 from typing import Final

@@ -1,7 +1,5 @@
 """How many threads are worth starting here."""
 
-from __future__ import annotations
-
 import functools
 import math
 import os
@@ -20,7 +18,7 @@ def _quota_cpus() -> int:
     for files in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
         try:
             quota, period = map(int, " ".join(_cgroup_setting(name) for name in files).split())
-        except (OSError, ValueError):  # No such controller, or a quota of "max".
+        except OSError, ValueError:  # No such controller, or a quota of "max".
             continue
         if quota > 0:
             return math.ceil(quota / period)

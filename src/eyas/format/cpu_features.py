@@ -1,7 +1,5 @@
 """Which of a variant's CPU features this machine lacks."""
 
-from __future__ import annotations
-
 import platform
 from collections.abc import Iterable
 from typing import Final

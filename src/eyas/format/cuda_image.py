@@ -1,7 +1,5 @@
 """The image of a CUDA variant: PTX, and the launches that make up each kernel. It is JSON."""
 
-from __future__ import annotations
-
 import enum
 import json
 from dataclasses import asdict, dataclass

@@ -1,7 +1,5 @@
 """Element types. A type narrower than a byte is stored one element to a byte, as ml_dtypes does."""
 
-from __future__ import annotations
-
 import enum
 from functools import cached_property
 from types import ModuleType

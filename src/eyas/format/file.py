@@ -1,7 +1,5 @@
 """The module file: a header, the weights from a page boundary on, then the FlatBuffer."""
 
-from __future__ import annotations
-
 import mmap
 import struct
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Maps a module file and checks it."""
 
-from __future__ import annotations
-
 import mmap
 import os
 from dataclasses import dataclass

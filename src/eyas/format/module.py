@@ -1,7 +1,5 @@
 """What a module file says. Each class is a table of schema.fbs, field for field."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

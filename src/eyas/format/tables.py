@@ -1,7 +1,5 @@
 """Converts between the classes of module.py and the FlatBuffer, by their common field names."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import re

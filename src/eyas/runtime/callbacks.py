@@ -1,7 +1,5 @@
 """Python functions that native code can call, and that no exception escapes."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import types
@@ -22,7 +20,7 @@ def guarded_callback(
     all built-ins: ctypes makes a `Request` of the arguments, and asks for its value as an integer.
     """
 
-    def serve() -> Generator[int, Any, None]:
+    def serve() -> Generator[int, Any]:
         while True:
             try:
                 request = yield 0

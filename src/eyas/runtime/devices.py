@@ -1,7 +1,5 @@
 """Devices: what runs a variant's kernels."""
 
-from __future__ import annotations
-
 import ctypes
 import time
 from collections.abc import Callable, Sequence
@@ -21,7 +19,7 @@ from eyas.runtime.pool import shared_pool
 
 Words = ctypes.Array[ctypes.c_int64]
 # Takes the address of a call's words and gives a status.
-Entry = Callable[[int], int]
+type Entry = Callable[[int], int]
 
 
 class Dispatcher(Protocol):

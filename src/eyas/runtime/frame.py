@@ -1,7 +1,5 @@
 """The memory of one call at a time: the words of the entry ABI, and the arena."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import functools
@@ -19,7 +17,7 @@ from eyas.runtime.memory import address_of
 from eyas.runtime.results import ResultMemory
 from eyas.runtime.signature import TensorSpec, shape_text
 
-Shapes = list[tuple[int, ...]]
+type Shapes = list[tuple[int, ...]]
 
 # One huge call should not hold its arena for ever. Beside the work of such a call, faulting the
 # pages in again costs little.
@@ -154,7 +152,7 @@ class Frame(CallWords):
                     self._expire_later()
         except ArgumentError:
             raise
-        except (MemoryError, OSError, OverflowError, ValueError):
+        except MemoryError, OSError, OverflowError, ValueError:
             raise OutOfMemoryError(f"cannot allocate {size_bytes:,} bytes") from None
         address = self.buffers[2 * index] = address_of(memory)
         self.buffers[2 * index + 1] = memory.nbytes

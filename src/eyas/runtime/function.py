@@ -1,7 +1,5 @@
 """Calls one function of a loaded module."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import numbers
@@ -245,7 +243,7 @@ def _dropper(function: Function) -> Callable[[Frame], bool]:
         idle = owner._idle if (owner := reference()) else []
         try:
             idle.remove(next(pair for pair in list(idle) if pair[0] is frame))
-        except (StopIteration, ValueError):
+        except StopIteration, ValueError:
             return False
         return True
 

@@ -1,7 +1,5 @@
 """Makes a linked image callable."""
 
-from __future__ import annotations
-
 import ctypes
 import mmap
 

@@ -1,7 +1,5 @@
 """Runs bytecode on any device. A CPU normally runs the same program as native code instead."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable, Sequence
 from typing import Final

@@ -1,7 +1,5 @@
 """The C library of this process."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import os

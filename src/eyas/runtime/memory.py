@@ -1,7 +1,5 @@
 """Addresses of arrays, and the memory of arenas."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import itertools

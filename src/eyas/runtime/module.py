@@ -1,7 +1,5 @@
 """A loaded module."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Mapping, Sequence

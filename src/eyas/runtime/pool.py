@@ -1,7 +1,5 @@
 """The one thread pool of the process. Its code comes from the first module that is loaded."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import threading

@@ -1,7 +1,5 @@
 """The arrays that a call returns."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import math

@@ -1,7 +1,5 @@
 """The inputs and outputs of a function, and turning what a user passes into what it takes."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Sequence
 from contextlib import suppress

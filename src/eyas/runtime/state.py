@@ -1,7 +1,5 @@
 """The state of one session of a module."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import mmap
@@ -86,7 +84,7 @@ def _allocate(spec: TensorSpec, index: int) -> Array:
     size_bytes = math.prod(shape) * spec.dtype.itemsize
     try:
         mapping = _StatePages(-1, size_bytes + mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
-    except (OSError, OverflowError):
+    except OSError, OverflowError:
         raise OutOfMemoryError(f"cannot allocate {size_bytes:,} bytes for {spec}") from None
     # Tensors that are used together should not all start in the same cache set.
     array: Array = np.ndarray(shape, spec.dtype, mapping, index * ALIGNMENT_BYTES % mmap.PAGESIZE)

@@ -1,7 +1,5 @@
 """Ends calls that pass their deadlines, and lets Python see signals during a native loop."""
 
-from __future__ import annotations
-
 import math
 import os
 import threading

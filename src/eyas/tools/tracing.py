@@ -1,13 +1,11 @@
 """Runs a function on the bytecode interpreter, and hands each dispatch to an observer."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim, Symbol
@@ -50,7 +48,7 @@ def _parsed(expression: str) -> Dim:
 
 
 # Stands in for `Device.dispatch`. It is given the real device, and must run the kernel itself.
-Observer: TypeAlias = Callable[[Device, Words, Dispatch, Sequence[int]], int]
+type Observer = Callable[[Device, Words, Dispatch, Sequence[int]], int]
 
 
 class _ObservedDevice:

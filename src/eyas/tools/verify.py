@@ -4,8 +4,6 @@ Both get the inputs that the compiled code produced, so an error shows where it 
 not add up along the model.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
@@ -125,9 +123,16 @@ class _Comparer:
             return _array_at(owner, start, binding.dtype, shape)
 
         def results() -> list[Array]:
-            return [*map(array, at.source.results if at.source else (), operands[first_result:])]
+            return [
+                *map(
+                    array,
+                    at.source.results if at.source else (),
+                    operands[first_result:],
+                    strict=False,
+                )
+            ]
 
-        arguments = [*map(array, at.source.arguments, operands[_FIRST_BINDING:])]
+        arguments = [*map(array, at.source.arguments, operands[_FIRST_BINDING:], strict=False)]
         expected = [result.copy() for result in results()]
         redirected = [*operands[:_FIRST_BINDING], *map(address_of, (*arguments, *expected))]
         redirected += operands[len(redirected) :]
@@ -200,4 +205,4 @@ def _relative_errors(actual: Array, expected: Array) -> Array:
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=floor)
         same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
         errors = np.where(same, 0.0, np.abs(actual - expected) / scale)
-    return np.where(np.isnan(errors), math.inf, errors)
+    return np.asarray(np.where(np.isnan(errors), math.inf, errors))

@@ -1,7 +1,5 @@
 """`torch.compile(model, backend="eyas")`. PyTorch finds `backend` through an entry point."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

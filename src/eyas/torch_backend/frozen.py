@@ -5,8 +5,6 @@ copy-on-write mark whenever it hands out a pointer that could write, so we set t
 copies nothing, and read the contents again only when it is gone.
 """
 
-from __future__ import annotations
-
 import ctypes
 import weakref
 from collections.abc import Mapping, Sequence

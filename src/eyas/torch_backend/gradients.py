@@ -3,8 +3,6 @@
 A forward pass outside `torch.no_grad()` then costs next to nothing more than one inside.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

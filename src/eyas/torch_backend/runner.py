@@ -1,7 +1,5 @@
 """Compiles one captured graph at its first call, when its weights are known, and calls it."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Collection, Sequence
 from typing import Any, Final

@@ -1,7 +1,5 @@
 """The files that a compile reads besides its source, such as external weights."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Digests of values, of files, and of the compiler itself."""
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 import functools

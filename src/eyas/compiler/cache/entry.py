@@ -4,8 +4,6 @@ Which other files a source needs is known only once it has been imported. So the
 and the options leads to a note that lists those files, and with their content to the module.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -51,7 +49,7 @@ class Entry:
             content = _object_digest(source) if path is None else _file_source_digest(path)
             resolved = [_resolved(target, store) for target in targets or [_HOST_CPU]]
             return Entry(store, digest(compiler_digest(), content, resolved, options), path, before)
-        except (IndigestibleError, OSError, ValueError):  # The compiler reports a bad source.
+        except IndigestibleError, OSError, ValueError:  # The compiler reports a bad source.
             return None
 
     def load(self) -> ModuleFile | None:

@@ -1,7 +1,5 @@
 """A source that is costly to make, and so is made only if the cache misses."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -4,8 +4,6 @@ It takes no locks. A file appears by a rename and never changes, each has a chec
 that goes wrong is a miss.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -42,7 +40,7 @@ class Store:
             folder = _root() / "modules"
             folder.mkdir(0o700, parents=True, exist_ok=True)
             status = folder.stat()
-        except (OSError, RuntimeError):  # The latter where there is no home directory.
+        except OSError, RuntimeError:  # The latter where there is no home directory.
             return None
         # Modules hold native code, so whoever can write here can run code as this user.
         is_private = status.st_uid == os.geteuid() and not status.st_mode & 0o022
@@ -51,7 +49,7 @@ class Store:
     def get_module(self, key: str) -> ModuleFile | None:
         try:
             return ModuleFile.open(self._used(f"{key}.eyas"))
-        except (EyasError, OSError):
+        except EyasError, OSError:
             return None
 
     def put_module(self, key: str, file: IO[bytes]) -> None:

@@ -1,7 +1,5 @@
 """Grows each anchor forwards, over the consumers that can run while its result is in registers."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Callable
 from typing import Final

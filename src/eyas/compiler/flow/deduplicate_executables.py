@@ -1,7 +1,5 @@
 """Keeps one of each kernel."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from eyas.compiler.flow.ops import Dispatch, Executable, KernelFunction

@@ -1,7 +1,5 @@
 """Decides which tensors are stored in memory. The ops between them fuse into dispatches."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator

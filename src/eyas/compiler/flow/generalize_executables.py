@@ -1,7 +1,5 @@
 """Lets kernels that differ only in one size share their code."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import Any, Final
 

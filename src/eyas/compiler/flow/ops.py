@@ -1,7 +1,5 @@
 """The flow ops."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from eyas.compiler.ir.attributes import (

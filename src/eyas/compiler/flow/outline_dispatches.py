@@ -1,7 +1,5 @@
 """Turns each dispatch region into an executable that stands alone."""
 
-from __future__ import annotations
-
 import re
 
 from eyas.compiler.flow.ops import Dispatch, DispatchRegion, Executable, KernelFunction

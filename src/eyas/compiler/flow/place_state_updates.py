@@ -1,7 +1,5 @@
 """Decides which dispatches write straight into the memory of state."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from eyas.compiler.flow.form_dispatches import wrap_in_region

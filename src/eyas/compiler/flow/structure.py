@@ -1,7 +1,5 @@
 """The structure that fusion looks for, and that code generators then find again in a kernel."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container
 from typing import Final
 

@@ -1,7 +1,5 @@
 """Imports JAX's lowered and exported functions, and StableHLO bytecode, by way of their text."""
 
-from __future__ import annotations
-
 import importlib
 import os
 from collections.abc import Container, Iterator, Sequence
@@ -63,7 +61,7 @@ def _decoding(name: str) -> Iterator[None]:
     """JAX has no one exception for bytes that it cannot read."""
     try:
         yield
-    except (EyasError, MemoryError):
+    except EyasError, MemoryError:
         raise
     except Exception as error:
         reason = str(error).partition("\n")[0]

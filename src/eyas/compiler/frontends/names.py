@@ -1,7 +1,5 @@
 """Names for the symbols of an imported function."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 

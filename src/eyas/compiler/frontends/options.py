@@ -1,7 +1,5 @@
 """What a user may say about a model when importing it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 

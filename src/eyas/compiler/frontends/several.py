@@ -1,9 +1,7 @@
 """Several sources as the functions of one module."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import xxhash
 
@@ -11,8 +9,6 @@ from eyas.compiler.frontends.options import ImportOptions
 from eyas.compiler.graph.state import Declare
 from eyas.compiler.ir.builtin import Module
 from eyas.errors import ArgumentError, InvalidModelError
-
-T = TypeVar("T")
 
 
 def import_several(
@@ -40,7 +36,7 @@ def import_several(
     return merged
 
 
-def _within(function: str, named: Mapping[str, T]) -> dict[str, T]:
+def _within[T](function: str, named: Mapping[str, T]) -> dict[str, T]:
     prefix = f"{function}."
     return {key.removeprefix(prefix): v for key, v in named.items() if key.startswith(prefix)}
 

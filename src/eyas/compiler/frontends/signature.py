@@ -1,11 +1,8 @@
 """Turns a model's declared inputs, and what the user says about them, into argument types."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +19,7 @@ from eyas.errors import InvalidModelError
 from eyas.format.dtypes import Array, DType
 
 # A size as declared: a number, a name, or nothing.
-DeclaredSize: TypeAlias = int | str | None
+type DeclaredSize = int | str | None
 
 
 @dataclass(frozen=True)
@@ -119,7 +116,7 @@ def _constant(input: DeclaredInput, given: ArrayLike) -> Array:
     try:
         array = np.array(given, order="C")
         dtype = DType.of(array.dtype)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise input.invalid("constants= must give it an array of numbers") from None
     input.expect_to_fit(array.shape, "the value in constants=")
     array = array.astype(dtype.numpy, copy=False)  # To the machine's byte order.

@@ -1,7 +1,5 @@
 """Chooses the front end for a source. Each is imported only when it is needed."""
 
-from __future__ import annotations
-
 import os
 import pkgutil
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Refusals that a user can lift by saying more about the inputs, and which inputs those are."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from eyas.compiler.ir import dims

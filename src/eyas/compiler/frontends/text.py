@@ -1,7 +1,5 @@
 """Imports IR text."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

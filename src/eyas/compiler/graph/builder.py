@@ -1,9 +1,7 @@
 """Builds graph ops. It checks each op, and folds shape arithmetic and small constants at once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +19,7 @@ from eyas.errors import InvalidModelError
 from eyas.format.dtypes import Array, DType
 
 # A number or a size next to a tensor takes that tensor's element type.
-Operand: TypeAlias = Value | float | Expr
+type Operand = Value | float | Expr
 
 # Larger results wait for `fold_constants`, which weighs what folding them would cost.
 _EAGER_ELEMENTS: Final = 1024

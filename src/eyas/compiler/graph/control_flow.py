@@ -1,10 +1,7 @@
 """Builds branches and loops from Python functions that build their bodies."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias
 
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.builder import GraphBuilder
@@ -18,7 +15,7 @@ from eyas.compiler.ir.verifier import verify_op
 from eyas.errors import UnsupportedModelError
 
 # Gives an unused name for a symbol, from a hint.
-FreshName: TypeAlias = Callable[[str], str]
+type FreshName = Callable[[str], str]
 
 
 @contextmanager
@@ -64,7 +61,7 @@ def branch(
         return merged.get((x, y), x)
 
     types = [
-        TensorType(tuple(map(size_for, x.shape, y.shape)), x.dtype)
+        TensorType(tuple(map(size_for, x.shape, y.shape, strict=True)), x.dtype)
         for x, y in zip(*results, strict=True)
     ]
     for side, block in enumerate(blocks):

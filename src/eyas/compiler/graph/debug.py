@@ -1,7 +1,5 @@
 """Ops that only help a person to debug. Unlike the checks on sizes, they may be stripped."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.graph import ops

@@ -1,7 +1,5 @@
 """What is known about a tensor at compile time, and evaluating ops on such tensors."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any, Final

@@ -1,7 +1,5 @@
 """A loop that fills a row of some tensors in each iteration, without knowing how many there are."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from eyas.compiler.graph.builder import GraphBuilder

@@ -1,7 +1,5 @@
 """Runs graph IR with each op's NumPy definition."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rounds weights to small integers."""
 
-from __future__ import annotations
-
 from typing import Final, NamedTuple
 
 import numpy as np

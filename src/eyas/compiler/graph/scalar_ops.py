@@ -4,8 +4,6 @@ All operands of an op have one type, but for the condition of `select`. Narrow f
 in f32. Integers wrap around. No op traps.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

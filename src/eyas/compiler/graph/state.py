@@ -3,8 +3,6 @@
 A call sees the values that it started with, and its updates take effect as it returns.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

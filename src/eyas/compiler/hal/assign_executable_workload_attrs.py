@@ -1,7 +1,5 @@
 """Records on each entry point what all of its dispatches have in common."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import Final
 

@@ -1,7 +1,5 @@
 """The interface that a back end implements, and the table of back ends."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Protocol

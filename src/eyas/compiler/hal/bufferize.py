@@ -1,7 +1,5 @@
 """Replaces the tensors between dispatches by buffers."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Keeps the text of each variant as it is at one point of the pipeline."""
 
-from __future__ import annotations
-
 import re
 
 from eyas.compiler.flow.ops import KernelFunction

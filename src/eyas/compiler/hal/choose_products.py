@@ -1,7 +1,5 @@
 """The choices in the graph phase that depend on the targets, whose variants share dispatches."""
 
-from __future__ import annotations
-
 from eyas.compiler.graph.passes.merge_products import merge_products
 from eyas.compiler.graph.passes.multiply_bytes import multiply_bytes
 from eyas.compiler.graph.passes.multiply_halves import multiply_halves

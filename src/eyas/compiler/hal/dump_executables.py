@@ -1,7 +1,5 @@
 """Writes out each variant, and what its back end made of it."""
 
-from __future__ import annotations
-
 import os
 
 from eyas.compiler.hal import ops as hal

@@ -1,7 +1,5 @@
 """Joins a convolution with the depthwise convolution or the pool that follows it."""
 
-from __future__ import annotations
-
 import itertools
 
 from eyas.compiler.flow import ops as flow

@@ -1,7 +1,5 @@
 """The orders in which weights are stored."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass

@@ -1,7 +1,5 @@
 """Gives each executable one variant for each target."""
 
-from __future__ import annotations
-
 import re
 
 from eyas.compiler.flow import ops as flow

@@ -1,7 +1,5 @@
 """The hal ops."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Final
 

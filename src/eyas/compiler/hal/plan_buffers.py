@@ -1,7 +1,5 @@
 """Places the intermediates in the arena."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Takes the names off executables."""
 
-from __future__ import annotations
-
 from eyas.compiler.hal import ops as hal
 from eyas.compiler.hal.translate_executables import translate_executables
 from eyas.compiler.ir.attributes import SymbolRef, map_instances

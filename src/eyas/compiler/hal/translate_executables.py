@@ -1,7 +1,5 @@
 """Generates the code of every kernel."""
 
-from __future__ import annotations
-
 from eyas.compiler.hal import ops as hal
 from eyas.compiler.hal.assign_executable_workload_attrs import specialized_kernel
 from eyas.compiler.hal.backend import backend_for

@@ -3,8 +3,6 @@
 `side` results of a filter with `taps` taps take `side + taps - 1` products, one at each point.
 """
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 from typing import Final

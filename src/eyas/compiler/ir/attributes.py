@@ -4,12 +4,10 @@ An attribute is a bool, int, float, str, `Dim`, type, `SymbolRef`, `Dense`, loca
 attributes, or a dict from str to attributes. Attributes are never changed in place.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Final, Generic, TypeVar
+from typing import Any, Final
 
 import xxhash
 
@@ -18,8 +16,6 @@ from eyas.compiler.ir.dims import Dim, Expr, Symbol
 from eyas.compiler.ir.location import Location
 from eyas.compiler.ir.types import TensorType
 from eyas.format.dtypes import Array, DType, as_bytes
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +77,7 @@ def map_dims(attribute: Any, function: Callable[[Expr], Dim]) -> Any:
     return attribute
 
 
-def instances_in(attribute: Any, kind: type[T]) -> Iterator[T]:
+def instances_in[T](attribute: Any, kind: type[T]) -> Iterator[T]:
     """Each value of one class in an attribute, however deep in its lists and dictionaries."""
     if isinstance(attribute, kind):
         yield attribute
@@ -101,7 +97,7 @@ def map_instances(attribute: Any, kind: Any, function: Callable[[Any], Any]) -> 
     return attribute
 
 
-def substituted(attribute: T, values: Mapping[Symbol, Dim] | None) -> T:
+def substituted[T](attribute: T, values: Mapping[Symbol, Dim] | None) -> T:
     if not values:
         return attribute
     result: T = map_dims(attribute, lambda dim: dims.substitute(dim, values))
@@ -130,7 +126,7 @@ def hashable(attribute: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class AttributeKind(Generic[T]):
+class AttributeKind[T]:
     """What the verifier accepts for an attribute, and the type that code sees."""
 
     description: str
@@ -141,14 +137,14 @@ def _instance(description: str, classes: Any) -> AttributeKind[Any]:
     return AttributeKind(description, lambda value: isinstance(value, classes))
 
 
-def list_of(item: AttributeKind[T]) -> AttributeKind[tuple[T, ...]]:
+def list_of[T](item: AttributeKind[T]) -> AttributeKind[tuple[T, ...]]:
     return AttributeKind(
         f"a list, each item {item.description}",
         lambda value: isinstance(value, tuple) and all(map(item.accepts, value)),
     )
 
 
-def dict_of(item: AttributeKind[T]) -> AttributeKind[dict[str, T]]:
+def dict_of[T](item: AttributeKind[T]) -> AttributeKind[dict[str, T]]:
     return AttributeKind(
         f"a dictionary, each item {item.description}",
         lambda value: isinstance(value, dict) and all(map(item.accepts, value.values())),

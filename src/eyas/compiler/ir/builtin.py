@@ -1,7 +1,5 @@
 """Modules and functions, which every layer uses."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from eyas.compiler.ir import dims

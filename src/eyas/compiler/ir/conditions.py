@@ -1,7 +1,5 @@
 """Conditions on sizes. A condition is a `Dim` that holds when it is not negative."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from eyas.compiler.ir import dims

@@ -1,9 +1,7 @@
 """Values, ops and blocks. A region is one block: control flow is structured at every layer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Final, Generic, TypeVar, cast, overload
+from typing import Any, ClassVar, Final, cast, overload
 
 from eyas.compiler.ir.attributes import AttributeKind, hashable, substituted, symbols_in
 from eyas.compiler.ir.conditions import Requirement
@@ -12,9 +10,6 @@ from eyas.compiler.ir.location import UNKNOWN, Location, located
 from eyas.compiler.ir.types import TensorType, Type
 from eyas.errors import InvalidModelError
 from eyas.format.dtypes import DType
-
-T = TypeVar("T")
-OpT = TypeVar("OpT", bound="Op")
 
 OP_CLASSES: Final[dict[str, type[Op]]] = {}
 
@@ -82,7 +77,7 @@ class Operands:
         return op.operands[self.position :]
 
 
-class Attribute(Generic[T]):
+class Attribute[T]:
     """Declares an attribute in an op class. With a default, it may be left out."""
 
     def __init__(self, kind: AttributeKind[T], default: T | None = None) -> None:
@@ -227,7 +222,7 @@ class Op:
         """The symbols in this op's own attributes and result types."""
         return symbols_in((*(result.type for result in self.results), self.attributes))
 
-    def clone(
+    def clone[OpT: Op](
         self: OpT,
         values: dict[Value, Value] | None = None,
         symbols: Mapping[Symbol, Dim] | None = None,
@@ -273,7 +268,7 @@ class Block:
     @overload
     def ops(self) -> list[Op]: ...
     @overload
-    def ops(self, kind: type[OpT]) -> list[OpT]: ...
+    def ops[OpT: Op](self, kind: type[OpT]) -> list[OpT]: ...
     def ops(self, kind: type[Op] = Op) -> list[Any]:
         return [op for op in self if isinstance(op, kind)]
 
@@ -287,7 +282,7 @@ class Block:
             block.insert(op.clone(values, symbols))
         return block
 
-    def insert(self, op: OpT, before: Op | None = None) -> OpT:
+    def insert[OpT: Op](self, op: OpT, before: Op | None = None) -> OpT:
         """Put `op` in front of `before`, or at the end."""
         op.detach()
         op.block, op.next = self, before
@@ -313,7 +308,7 @@ class Builder:
         self.before = before
         self.location = location
 
-    def create(
+    def create[OpT: Op](
         self,
         op_class: type[OpT],
         operands: Iterable[Value] = (),

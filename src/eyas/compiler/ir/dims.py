@@ -5,12 +5,10 @@ structure. There is no remainder atom: `a % b` is `a - b * (a // b)`, which lets
 split by a reshape add up to itself again. Division rounds down, and `a // 0` is 0.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Final, TypeAlias
+from typing import Final
 
 from eyas.compiler import limits
 
@@ -91,8 +89,8 @@ class Call(Atom):
             self.low = -self.high
 
 
-Monomial: TypeAlias = tuple[Atom, ...]
-Terms: TypeAlias = dict[Monomial, int]
+type Monomial = tuple[Atom, ...]
+type Terms = dict[Monomial, int]
 
 
 class Expr:
@@ -175,8 +173,8 @@ class Expr:
         return sorted(self.terms.items(), key=lambda term: (not term[0], term[0]))
 
 
-Dim: TypeAlias = int | Expr
-Shape: TypeAlias = tuple[Dim, ...]
+type Dim = int | Expr
+type Shape = tuple[Dim, ...]
 
 
 def symbol(name: str, extent: Dim | None = None) -> Expr:

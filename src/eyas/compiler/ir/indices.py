@@ -1,13 +1,9 @@
 """Arithmetic on symbolic indices into row-major tensors."""
 
-from __future__ import annotations
-
-from typing import TypeAlias
-
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim, Shape
 
-Index: TypeAlias = tuple[Dim, ...]
+type Index = tuple[Dim, ...]
 
 
 def index_over(shape: Shape, prefix: str) -> Index:

@@ -1,10 +1,8 @@
 """Where an op came from. The kinds are MLIR's."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Final, TypeAlias
+from typing import Final
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,9 +52,7 @@ class FusedLocation:
         return "; ".join(map(str, self.parts))
 
 
-Location: TypeAlias = (
-    UnknownLocation | FileLocation | NamedLocation | CallSiteLocation | FusedLocation
-)
+Location = UnknownLocation | FileLocation | NamedLocation | CallSiteLocation | FusedLocation
 
 
 def parts_of(location: Location) -> tuple[Location, ...]:

@@ -1,11 +1,9 @@
 """Pipelines in MLIR's syntax: `builtin.module(func.func(canonicalize,cse),name{key=value})`."""
 
-from __future__ import annotations
-
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, Final, NoReturn, TypeAlias
+from typing import Any, Final, NoReturn
 
 from eyas.compiler.ir.builtin import Container, Function, Module
 from eyas.compiler.ir.core import OP_CLASSES, Op
@@ -13,7 +11,7 @@ from eyas.compiler.ir.passes import Pass, Phase
 from eyas.compiler.ir.text.scanner import Scanner, abbreviated, token
 from eyas.errors import InvalidModelError, PipelineError, near_names
 
-Step: TypeAlias = Pass | Phase
+type Step = Pass | Phase
 
 NAME: Final = r"[A-Za-z_][\w.-]*+"
 _NAME: Final = token(f"({NAME})")
@@ -107,7 +105,7 @@ class _Parser:
             text = "".join(filter(None, scanner.require(_VALUE, "a value").groups()))
             try:
                 options[parameter.name] = _CONVERSIONS.get(kind, str)(text)
-            except (KeyError, ValueError):
+            except KeyError, ValueError:
                 scanner.fail(f"option {key} must be of type {kind}, not {abbreviated(text)!r}", at)
         for key, parameter in parameters.items():
             if parameter.default is parameter.empty and parameter.name not in options:

@@ -1,7 +1,5 @@
 """Passes, phases, and the manager that runs them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -111,7 +109,7 @@ def _apply(step: Pass, module: Module) -> None:
     for op in step.targets(module):
         try:
             step.run(op, **step.options)
-        except (EyasError, MemoryError):
+        except EyasError, MemoryError:
             raise
         except Exception as error:
             cause = f"pass {step.name} raised {type(error).__name__}: {error}"

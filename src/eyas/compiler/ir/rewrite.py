@@ -1,17 +1,13 @@
 """The rewrite driver, and the two clean-ups that every layer needs."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-from eyas.compiler.ir.core import Block, Builder, Op, OpT, Value
-
-BuilderT = TypeVar("BuilderT", bound=Builder)
+from eyas.compiler.ir.core import Block, Builder, Op, Value
 
 
-class RuleSet(Generic[BuilderT]):
+class RuleSet[BuilderT: Builder]:
     """Rules by op class. A rule gives a value to stand for the op's result, or declines with None.
 
     Each rule must move towards a canonical form, so that rewriting ends.
@@ -21,7 +17,7 @@ class RuleSet(Generic[BuilderT]):
         self._builder_class = builder_class
         self._rules: dict[type, list[Callable[[BuilderT, Any], Value | None]]] = defaultdict(list)
 
-    def on(
+    def on[OpT: Op](
         self, op_class: type[OpT]
     ) -> Callable[
         [Callable[[BuilderT, OpT], Value | None]], Callable[[BuilderT, OpT], Value | None]

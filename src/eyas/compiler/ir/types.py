@@ -1,9 +1,6 @@
 """The types of values."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.dims import Dim, Shape
@@ -50,4 +47,4 @@ class OpaqueType:
 
 
 # A bare element type is the type of a scalar in a register.
-Type: TypeAlias = TensorType | OpaqueType | DType
+Type = TensorType | OpaqueType | DType

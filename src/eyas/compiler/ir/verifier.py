@@ -1,7 +1,5 @@
 """Checks that IR is well formed."""
 
-from __future__ import annotations
-
 from eyas.compiler.ir import conditions
 from eyas.compiler.ir.attributes import symbols_in
 from eyas.compiler.ir.builtin import Definition, Module

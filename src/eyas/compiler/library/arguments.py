@@ -1,7 +1,5 @@
 """Generates the checks of a caller's tensors and buffers."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.library import state

@@ -1,7 +1,5 @@
 """Generates the exports that call a function, and the `reserve` of the entry ABI."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.library.arguments import define_checks, size_bytes_of

@@ -1,7 +1,5 @@
 """What a library takes from a module, and where each piece goes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Final
 

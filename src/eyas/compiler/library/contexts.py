@@ -1,7 +1,5 @@
 """The memory behind a context, and how generated code reports through it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Final
 

@@ -1,7 +1,5 @@
 """Generates the code that asks the CPU and the system what they offer."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable
 from typing import Final

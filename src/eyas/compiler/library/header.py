@@ -1,7 +1,5 @@
 """Writes a library's header. The model's names reach it only as identifiers and escaped text."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence

@@ -3,8 +3,6 @@
 Headers of different libraries share the types, so their numbers and layouts never change.
 """
 
-from __future__ import annotations
-
 import enum
 from dataclasses import dataclass
 from typing import Final

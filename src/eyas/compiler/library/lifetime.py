@@ -1,7 +1,5 @@
 """Generates the exports that make, query and destroy a context."""
 
-from __future__ import annotations
-
 from eyas.compiler.library import state
 from eyas.compiler.library.contexts import Context, Layout, leave, pass_on_failure
 from eyas.compiler.library.cpu_checks import default_thread_count, detect_features

@@ -1,7 +1,5 @@
 """Writes a library as one relocatable ELF file: the runtime, then the module's code and weights."""
 
-from __future__ import annotations
-
 import io
 from typing import IO, Final
 

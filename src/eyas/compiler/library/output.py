@@ -1,7 +1,5 @@
 """Names and writes the files of a library."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

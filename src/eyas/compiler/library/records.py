@@ -1,7 +1,5 @@
 """C structs, as generated code reads and writes them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from eyas.compiler.targets.kernel.values import I64, Arg, Ty, Val

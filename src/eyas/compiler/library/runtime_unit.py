@@ -1,7 +1,5 @@
 """The LLVM module of a library's runtime: its exports, its data and its calls to libc."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

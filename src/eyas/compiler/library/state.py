@@ -1,7 +1,5 @@
 """Generates the code for a context's state, which is all in one mapping."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import Final

@@ -1,7 +1,5 @@
 """Links a shared library with the system's C compiler."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import subprocess

@@ -1,7 +1,5 @@
 """A module's description as constant data: signatures, variants and the messages of checks."""
 
-from __future__ import annotations
-
 import string
 from collections.abc import Sequence
 from typing import Final

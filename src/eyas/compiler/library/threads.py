@@ -5,8 +5,6 @@ only through a table, so the library puts functions of its own there: one starts
 a `setjmp`, and one jumps back to it when a thread would go to sleep in a library that is unloading.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final

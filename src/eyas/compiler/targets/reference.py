@@ -1,7 +1,5 @@
 """The reference back end: kernels stay IR, and NumPy runs them. It is for debugging."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 from collections.abc import Mapping, Sequence
@@ -75,7 +73,7 @@ class ReferenceKernels:
             memory = ctypes.c_char * (math.prod(shape) * value.dtype.size_bytes)
             return np.ndarray(shape, value.dtype.numpy, memoryview(memory.from_address(address)))
 
-        *arguments, result = map(array_at, values, operands)
+        *arguments, result = map(array_at, values, operands, strict=False)
         try:
             (result[...],) = interpreter.run(kernel.body, arguments)
         except IndexOutOfRange as error:

@@ -1,7 +1,5 @@
 """Turns vm functions into bytecode, numbering what they refer to."""
 
-from __future__ import annotations
-
 from eyas.compiler.graph.ops import CheckedIndex
 from eyas.compiler.graph.state import Declare
 from eyas.compiler.hal import ops as hal

@@ -1,7 +1,5 @@
 """Lowers each function to integer arithmetic, checks and dispatches."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections import ChainMap

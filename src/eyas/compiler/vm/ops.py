@@ -1,7 +1,5 @@
 """The vm ops: one for each opcode of the bytecode, on 64-bit integers."""
 
-from __future__ import annotations
-
 from typing import ClassVar, Final
 
 from eyas.compiler.ir.attributes import (

@@ -1,7 +1,5 @@
 """A module's FlatBuffer as JSON, with the field names of schema.fbs."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 from typing import Any

@@ -1,7 +1,5 @@
 """Writes a module at the vm phase as a module file."""
 
-from __future__ import annotations
-
 import dataclasses
 import mmap
 from collections.abc import Mapping

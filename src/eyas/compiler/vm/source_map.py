@@ -1,7 +1,5 @@
 """Records which nodes each dispatch computes, and how much work each kernel does."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from eyas.compiler.flow.ops import KernelFunction

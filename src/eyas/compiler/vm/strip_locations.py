@@ -1,7 +1,5 @@
 """Cuts down the locations that a module file records."""
 
-from __future__ import annotations
-
 import functools
 import os
 from collections.abc import Callable

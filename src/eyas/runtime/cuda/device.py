@@ -1,7 +1,5 @@
 """The code and the weights of a module on the GPU, and a queue of dispatches for each call."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from typing import Final

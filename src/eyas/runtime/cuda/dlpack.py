@@ -1,7 +1,5 @@
 """Arrays in device memory, to and from other libraries."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import sys

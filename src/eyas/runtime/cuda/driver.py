@@ -1,7 +1,5 @@
 """The GPU, its streams and its memory, through the driver API and nothing else of CUDA."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import importlib
@@ -101,7 +99,7 @@ class Allocation:
     def __init__(self, gpu: Gpu, size_bytes: int) -> None:
         try:
             pointer = gpu.call("cuMemAlloc", max(size_bytes, 1))
-        except (OutOfMemoryError, OverflowError):
+        except OutOfMemoryError, OverflowError:
             raise OutOfMemoryError(f"cannot allocate {size_bytes:,} bytes on the GPU") from None
         self.address, self.size_bytes = int(pointer), size_bytes
 

@@ -1,7 +1,5 @@
 """The stream and the device memory of one call at a time, and the calls that it has recorded."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Sequence
 from typing import Final

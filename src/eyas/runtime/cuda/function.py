@@ -1,7 +1,5 @@
 """Calls one function of a module on the GPU."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """A variant's PTX on the GPU, and the launches that a dispatch turns into."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Sequence
 from typing import Any, Final

@@ -1,7 +1,5 @@
 """The launches of a call, recorded once for its shapes and replayed at any addresses."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Final

@@ -1,7 +1,5 @@
 """The state of a session, in device memory."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Compares a result with what a check expects. Every comparison takes NaN to match NaN."""
 
-from __future__ import annotations
-
 from typing import Final
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Finds test files, compiles each test function, calls it, and compares its results."""
 
-from __future__ import annotations
-
 import dataclasses
 import io
 import os

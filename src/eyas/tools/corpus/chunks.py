@@ -1,7 +1,5 @@
 """Decides which functions are compiled together."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Final
 
@@ -9,7 +7,7 @@ from eyas.batch.partition import partition
 from eyas.errors import ArgumentError
 from eyas.tools.corpus.description import AnyPath, Command, CorpusModule, read_corpus
 
-Chunks = dict[Command, list[list[str]]]
+type Chunks = dict[Command, list[list[str]]]
 
 # They differ from one source file to the next, and do not change the code.
 DEFAULT_DELETE_FLAGS: Final = (

@@ -1,7 +1,5 @@
 """Reads and writes a corpus: `corpus_description.json`, and `NAME.bc` and `NAME.cmd` for each."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -16,7 +14,7 @@ from eyas.format.atomic_file import atomic_file
 DESCRIPTION: Final = "corpus_description.json"
 
 AnyPath = str | os.PathLike[str]
-Command = tuple[str, ...]
+type Command = tuple[str, ...]
 
 
 class CorpusError(EyasError, ValueError):

@@ -1,7 +1,5 @@
 """Splits a corpus into one module for each function."""
 
-from __future__ import annotations
-
 import os
 import re
 import tempfile

@@ -1,7 +1,5 @@
 """Prepares a module, as `llvm-dis` prints it, to be split into pieces that link with any others."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Final

@@ -1,7 +1,5 @@
 """Links chunks of functions into the modules of a new corpus."""
 
-from __future__ import annotations
-
 import functools
 import logging
 import os

@@ -1,7 +1,5 @@
 """Runs the user's LLVM tools. Bitcode from our own, newer LLVM would not load in their clang."""
 
-from __future__ import annotations
-
 import errno
 import os
 import re

@@ -1,7 +1,5 @@
 """Keeps apart the modules that define one name: a linker would refuse them, or keep only one."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

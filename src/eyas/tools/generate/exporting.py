@@ -1,7 +1,5 @@
 """Exports one step of any causal language model of `transformers`, with its cache as buffers."""
 
-from __future__ import annotations
-
 import inspect
 import warnings
 from collections.abc import Iterator
@@ -82,7 +80,7 @@ def _reported_as(error_class: type[EyasError], action: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
-    except (EyasError, MemoryError):
+    except EyasError, MemoryError:
         raise
     except Exception as error:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__

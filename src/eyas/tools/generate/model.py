@@ -1,7 +1,5 @@
 """The loop that generates text."""
 
-from __future__ import annotations
-
 import os
 import threading
 import time

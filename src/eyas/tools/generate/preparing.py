@@ -1,7 +1,5 @@
 """From a model's name or folder to a compiled `LanguageModel`, through the cache."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Chooses each token from the model's logits."""
 
-from __future__ import annotations
-
 import math
 from typing import Final
 

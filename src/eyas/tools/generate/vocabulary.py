@@ -1,7 +1,5 @@
 """From text to tokens, without `transformers`, which would import PyTorch."""
 
-from __future__ import annotations
-
 import dataclasses
 import datetime
 import json
@@ -10,12 +8,12 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Final, NoReturn, TypeAlias
+from typing import Any, Final, NoReturn
 
 from eyas.errors import ArgumentError, InvalidModuleError
 from eyas.extras import import_extra
 
-Messages: TypeAlias = Sequence[Mapping[str, str]]
+type Messages = Sequence[Mapping[str, str]]
 
 _METADATA_KEY: Final = "language_model"
 

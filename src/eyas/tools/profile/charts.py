@@ -1,7 +1,5 @@
 """The timeline and the roofline plot, as SVG."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Measures this machine's roofline, with kernels from the compiler's own builder."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import operator

@@ -1,7 +1,5 @@
 """Times every dispatch of a call."""
 
-from __future__ import annotations
-
 import dataclasses
 import statistics
 import time

@@ -3,8 +3,6 @@
 The page is built as a tree of elements, so whatever a model calls its nodes stays text.
 """
 
-from __future__ import annotations
-
 from typing import Final
 from xml.etree.ElementTree import Element, tostring
 

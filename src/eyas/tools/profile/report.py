@@ -1,7 +1,5 @@
 """The wording that the terminal's table and the page share."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.tools.profile.measure import DispatchTime, Profile

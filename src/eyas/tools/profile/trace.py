@@ -1,7 +1,5 @@
 """A profile in the Trace Event format, which Perfetto and chrome://tracing open."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from eyas.tools.profile.measure import Profile

@@ -1,7 +1,5 @@
 """Builds a suite: runs each step once its input is there, and carries on past failures."""
 
-from __future__ import annotations
-
 import enum
 import fcntl
 import os
@@ -43,7 +41,7 @@ class Outcome:
 
 
 # Takes a step's outcome, how many steps have finished, and how many there are.
-OnOutcome = Callable[[Outcome, int, int], None]
+type OnOutcome = Callable[[Outcome, int, int], None]
 
 
 def build(

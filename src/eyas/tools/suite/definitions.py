@@ -1,7 +1,5 @@
 """What a suite is made of: models, and the configurations to compile them under."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

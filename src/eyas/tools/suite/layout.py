@@ -1,13 +1,10 @@
 """Where a suite's files go. Nothing here touches a file."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import TypeVar
 
 from eyas.tools.suite.definitions import (
     CompileConfig,
@@ -20,7 +17,6 @@ from eyas.tools.suite.definitions import (
 )
 
 Root = str | os.PathLike[str] | None
-Thing = TypeVar("Thing")
 
 
 @dataclass(frozen=True)
@@ -112,7 +108,7 @@ def generate_artifacts_root(
     return ArtifactsRoot(tree)
 
 
-def _claim(seen: dict[str, Thing], id: str, thing: Thing, complaint: str) -> None:
+def _claim[Thing](seen: dict[str, Thing], id: str, thing: Thing, complaint: str) -> None:
     if seen.setdefault(id, thing) != thing:
         raise SuiteError(f"{complaint} {id!r}")
 

@@ -1,7 +1,5 @@
 """Reads a suite from TOML."""
 
-from __future__ import annotations
-
 import os
 import re
 import tomllib

@@ -1,7 +1,5 @@
 """The options that a configuration may set."""
 
-from __future__ import annotations
-
 from eyas.api import CompileRequest
 from eyas.compiler.options import CompileOptions
 from eyas.errors import unknown_name

@@ -1,7 +1,5 @@
 """The results of benchmarking a suite, as JSON, and beside those of an earlier run."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import math
@@ -19,7 +17,7 @@ from eyas.version import __version__
 REPORT_VERSION: Final = 1
 
 # The median milliseconds of each module, by the ids of its model and its configuration.
-Baseline = dict[tuple[str, str], float]
+type Baseline = dict[tuple[str, str], float]
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
         }
     except OSError as error:
         raise file_error("read", path, error) from None
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except ValueError, LookupError, TypeError, RecursionError:
         raise SuiteError(f"{path} is not a report of `eyas suite bench`") from None
     if version != REPORT_VERSION:
         raise SuiteError(f"{path} has version {version}, but this Eyas reads {REPORT_VERSION}")

@@ -4,8 +4,6 @@ A stamp is written after a step's files are whole, so a build that is killed res
 It holds no time and no absolute path of the root, so a tree can be moved and compared.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable
@@ -38,7 +36,7 @@ def is_current(output: Path, key: str, source: Path | None) -> bool:
             and stamp["read"] == _digests(stamp["read"], source)
             and stamp["written"] == _digests(stamp["written"], output)
         )
-    except (OSError, ValueError, LookupError, TypeError):  # No stamp, a damaged one, or no file.
+    except OSError, ValueError, LookupError, TypeError:  # No stamp, a damaged one, or no file.
         return False
 
 

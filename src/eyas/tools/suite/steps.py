@@ -1,7 +1,5 @@
 """The steps of a build: fetch, import, compile. Each runs on a worker and writes its own files."""
 
-from __future__ import annotations
-
 import abc
 import dataclasses
 import functools

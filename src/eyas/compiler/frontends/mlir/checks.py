@@ -1,7 +1,5 @@
 """Test functions: what their `check` ops compare, and the constants that feed them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Tells MLIR that needs importing from the compiler's own IR."""
 
-from __future__ import annotations
-
 import re
 from typing import Final
 

@@ -1,7 +1,5 @@
 """From MLIR text to a module of graph IR."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from eyas.compiler.frontends.mlir.checks import Harness, ImportedTest

@@ -1,7 +1,5 @@
 """The names and types with which a function's arguments and results meet the caller."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,7 +50,9 @@ class Interface:
         self._at = NamedLocation(program.scanner.path)
         self._arguments = function.regions[0].arguments
         stated = self._stated_names("arg_attrs", "jax.arg_info", len(self._arguments))
-        self._names = _distinct(list(map(_argument_name, stated, self._arguments)), "arg")
+        self._names = _distinct(
+            list(map(_argument_name, stated, self._arguments, strict=False)), "arg"
+        )
         self._supplied: dict[str, Array] = {}
         inputs = self._inputs(parameters)
         self._signature = resolve_signature(inputs, {}, options, symbol_names, self._at)

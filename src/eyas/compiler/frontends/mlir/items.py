@@ -1,10 +1,7 @@
 """What a source value becomes: a tensor, a complex pair of tensors, or a group of items."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from eyas.compiler.graph.composites.complex_numbers import Complex
 from eyas.compiler.ir.core import Value
@@ -17,7 +14,7 @@ class Group:
     members: tuple[Item, ...] = ()
 
 
-Item: TypeAlias = Value | Complex | Group
+type Item = Value | Complex | Group
 
 
 def flattened(items: Iterable[Item]) -> list[Value]:

@@ -1,9 +1,7 @@
 """What an importer sees of its op. Every accessor reports bad input as a diagnostic."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, cast
 
 from eyas.compiler.frontends.mlir.items import Group, Item
 from eyas.compiler.frontends.mlir.syntax.attributes import DialectAttribute
@@ -23,8 +21,6 @@ from eyas.format.dtypes import Array, DType
 
 if TYPE_CHECKING:
     from eyas.compiler.frontends.mlir.walker import Walker
-
-T = TypeVar("T")
 
 
 class Node:
@@ -125,7 +121,7 @@ class Node:
 
     # Attributes
 
-    def attribute(self, name: str, kind: AttributeKind[T], default: T | None = None) -> T:
+    def attribute[T](self, name: str, kind: AttributeKind[T], default: T | None = None) -> T:
         value = self.op.attributes.get(name, default)
         self.expect(value is not None, f"the attribute '{name}' is missing")
         self.expect(kind.accepts(value), f"the attribute '{name}' must be {kind.description}")

@@ -1,7 +1,5 @@
 """The points at which a scalar body is evaluated, all at once."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from eyas.compiler.ir.core import Value

@@ -1,7 +1,5 @@
 """The functions of an MLIR text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Final
 

@@ -1,10 +1,8 @@
 """The table of importers, by op name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Final, TypeAlias
+from typing import TYPE_CHECKING, Final
 
 from eyas.compiler.frontends.mlir.items import Item
 from eyas.compiler.frontends.mlir.syntax.source import SourceOp
@@ -13,8 +11,8 @@ from eyas.compiler.graph.builder import GraphBuilder
 if TYPE_CHECKING:
     from eyas.compiler.frontends.mlir.node import Node
 
-Results: TypeAlias = Item | Sequence[Item]
-Importer: TypeAlias = Callable[[GraphBuilder, "Node"], Results]
+type Results = Item | Sequence[Item]
+type Importer = Callable[[GraphBuilder, Node], Results]
 
 
 @dataclass(frozen=True)

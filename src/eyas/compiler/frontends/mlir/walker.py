@@ -1,7 +1,5 @@
 """Imports source ops to graph IR, one by one, with calls inlined."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Final
 
@@ -138,7 +136,7 @@ class Walker:
             members = declared.members if isinstance(declared, TupleType) else ()
             if type is not None or len(members) != len(item.members):
                 raise InvalidModelError(f"a tuple or token is declared as {spelled([declared])}")
-            return Group(tuple(map(self._conformed, item.members, members)))
+            return Group(tuple(map(self._conformed, item.members, members, strict=False)))
         actual = TensorType(item.shape, item.dtype)
         if actual == type or (self.elementwise and type and actual.dtype is type.dtype):
             return item
@@ -172,7 +170,7 @@ def _apply(rule: Rule, b: GraphBuilder, node: Node) -> Sequence[Item]:
     node.operands = [item.real if isinstance(item, Complex) else item for item in operands]
     real = flattened(_listed(rule.importer(b, node)))
     node.operands = [item.imag if isinstance(item, Complex) else item for item in operands]
-    return list(map(Complex, real, flattened(_listed(rule.importer(b, node)))))
+    return list(map(Complex, real, flattened(_listed(rule.importer(b, node))), strict=False))
 
 
 def _listed(results: Results) -> Sequence[Item]:

@@ -1,7 +1,5 @@
 """The functions that a model defines for itself."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import onnx

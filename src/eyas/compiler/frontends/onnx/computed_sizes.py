@@ -6,10 +6,7 @@ that the size cannot be 0, by adding the result to something of the size that wa
 does, the import starts again, and takes that size to be positive.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TypeVar
 
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.builder import GraphBuilder
@@ -17,8 +14,6 @@ from eyas.compiler.ir import conditions, dims
 from eyas.compiler.ir.core import Block, Op
 from eyas.compiler.ir.dims import Dim, Expr, Symbol
 from eyas.errors import InvalidModelError, UnsupportedModelError
-
-T = TypeVar("T")
 
 
 class _KnowsMore(Exception):
@@ -36,7 +31,7 @@ class ComputedSizes:
         self._doubted: set[Symbol] = set()
         self._last_seen: Op | None = None
 
-    def settle(self, attempt: Callable[[], T]) -> T:
+    def settle[T](self, attempt: Callable[[], T]) -> T:
         """Repeat an import until it learns nothing new. Most end in the first layer."""
         while True:
             self._start()
@@ -44,7 +39,7 @@ class ComputedSizes:
                 return attempt()
             except _KnowsMore:
                 pass
-            except (InvalidModelError, UnsupportedModelError):
+            except InvalidModelError, UnsupportedModelError:
                 if not self._doubted:
                     raise
                 self._gives_up = True  # An op may have needed the plain size.

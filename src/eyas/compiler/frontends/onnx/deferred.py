@@ -1,7 +1,5 @@
 """Imports `onnx` without `ml_dtypes`, which takes most of a second and which few models need."""
 
-from __future__ import annotations
-
 import importlib
 import sys
 from types import ModuleType

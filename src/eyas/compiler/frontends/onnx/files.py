@@ -1,7 +1,5 @@
 """Reads a model from its file, and maps the files that hold its weights."""
 
-from __future__ import annotations
-
 import mmap
 import os
 import stat
@@ -85,7 +83,7 @@ def _read_file(path: Path) -> ModelFile:
     try:
         skeleton, weights = split_weights(data)
         proto = onnx.ModelProto.FromString(skeleton)
-    except (DecodeError, ValueError):
+    except DecodeError, ValueError:
         raise InvalidModelError(f"{path} is not an ONNX model, or is truncated") from None
     return ModelFile(proto, _digest(data), path, weights)
 

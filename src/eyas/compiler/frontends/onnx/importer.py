@@ -1,7 +1,5 @@
 """From an ONNX model to a module of graph IR."""
 
-from __future__ import annotations
-
 import os
 
 import onnx

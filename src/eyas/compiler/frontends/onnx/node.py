@@ -1,7 +1,5 @@
 """A node as its importer sees it: checked inputs, typed attributes, and errors that name it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 

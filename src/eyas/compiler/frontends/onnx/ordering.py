@@ -1,7 +1,5 @@
 """Chooses the nodes that the outputs need, and an order in which to import them."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator, Sequence
 
 import onnx

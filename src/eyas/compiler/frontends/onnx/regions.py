@@ -1,7 +1,5 @@
 """Branches and loops over items, whose forms and sizes show only once a body has been imported."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
@@ -97,7 +95,7 @@ class Step:
     goes_on: Value | None = None
 
 
-Body = Callable[[Dim, Sequence[Item]], Step]
+type Body = Callable[[Dim, Sequence[Item]], Step]
 _Loop = LoopBuilder | GrowingLoopBuilder
 
 

@@ -1,9 +1,7 @@
 """The table of importers, by op and opset."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import Final, TypeAlias, TypeVar
+from typing import Final
 
 from eyas.compiler.frontends.onnx.node import Node
 from eyas.compiler.frontends.onnx.schemas import declare_extension, find_schema
@@ -11,9 +9,8 @@ from eyas.compiler.frontends.onnx.sequences import Item
 from eyas.compiler.graph.builder import GraphBuilder
 
 # An output that the node does not ask for may be None, or left off the end.
-Results: TypeAlias = Item | Sequence[Item | None]
-Importer: TypeAlias = Callable[[GraphBuilder, Node], Results]
-ImporterT = TypeVar("ImporterT", bound=Importer)
+type Results = Item | Sequence[Item | None]
+type Importer = Callable[[GraphBuilder, Node], Results]
 
 # A later opset may give an op another meaning, so its new versions are refused.
 NEWEST_OPSET: Final = 29
@@ -21,7 +18,9 @@ NEWEST_OPSET: Final = 29
 IMPORTERS: Final[dict[tuple[str, str], dict[int, Importer]]] = {}
 
 
-def imports(*op_types: str, since_opset: int, domain: str = "") -> Callable[[ImporterT], ImporterT]:
+def imports[ImporterT: Importer](
+    *op_types: str, since_opset: int, domain: str = ""
+) -> Callable[[ImporterT], ImporterT]:
     """Register an importer. It serves until the next one that is registered for the op."""
 
     def register(importer: ImporterT) -> ImporterT:
@@ -34,7 +33,7 @@ def imports(*op_types: str, since_opset: int, domain: str = "") -> Callable[[Imp
     return register
 
 
-def imports_extension(
+def imports_extension[ImporterT: Importer](
     op_type: str, inputs: str, /, domain: object = "com.microsoft", **attributes: object
 ) -> Callable[[ImporterT], ImporterT]:
     """Register an op that the standard lacks. See `declare_extension` for how it is described."""

@@ -1,7 +1,5 @@
 """What the ONNX standard says about an op at an opset: its inputs, types and attributes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -127,6 +125,6 @@ def declare_extension(
 def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
     try:
         return Schema(onnx.defs.get_schema(op_type, opset, domain))
-    except (onnx.defs.SchemaError, TypeError):  # TypeError: a name that is not text.
+    except onnx.defs.SchemaError, TypeError:  # TypeError: a name that is not text.
         extension = _EXTENSIONS.get((domain, op_type))
         return Schema(extension) if extension and opset >= 1 else None

@@ -1,7 +1,5 @@
 """The names that a node can see."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass, field
 

@@ -1,10 +1,7 @@
 """Sequences and optionals. They exist only during import: the IR holds their tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from eyas.compiler.graph.builder import GraphBuilder, replaced
 from eyas.compiler.graph.composites import indexing, selection
@@ -51,9 +48,9 @@ class Maybe:
     content: TensorSequence
 
 
-TensorSequence: TypeAlias = Listed | Stacked
+type TensorSequence = Listed | Stacked
 # Whatever a name in a graph can stand for.
-Item: TypeAlias = Value | Listed | Stacked | Maybe
+Item = Value | Listed | Stacked | Maybe
 
 
 def tensors_of(item: Item) -> list[Value]:

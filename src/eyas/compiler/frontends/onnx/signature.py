@@ -1,7 +1,5 @@
 """Reads the inputs that a graph declares."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 
 import onnx

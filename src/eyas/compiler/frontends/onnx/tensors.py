@@ -1,7 +1,5 @@
 """ONNX's element types and stored tensors."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """Imports a list of nodes, one by one, and inlines the functions that they call."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace

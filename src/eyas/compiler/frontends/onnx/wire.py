@@ -3,8 +3,6 @@
 The protobuf library would copy each one twice: once to parse it, and once to hand it out.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Final
 

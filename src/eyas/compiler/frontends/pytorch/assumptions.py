@@ -1,7 +1,5 @@
 """What tracing assumed about sizes, beyond their ranges."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Mapping
@@ -52,7 +50,7 @@ def check_guards(b: GraphBuilder, program: AtenProgram, inputs: Mapping[str, Any
     for guard in program.guards:
         try:
             holds = _evaluated(ast.parse(guard, mode="eval").body, terms)
-        except (_NotAboutSizes, SyntaxError):
+        except _NotAboutSizes, SyntaxError:
             continue
         spelled = _PARAMETER.sub(r"\1", guard).replace(".size()", ".shape")
         spelled = spelled.replace("{", "{{").replace("}", "}}")

@@ -1,7 +1,5 @@
 """The ATen graphs that `torch.compile` captures, in which weights and sizes are arguments too."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections import Counter
@@ -14,7 +12,7 @@ from eyas.compiler.frontends.pytorch.program import AtenProgram
 from eyas.compiler.frontends.pytorch.symbols import expression_of, range_of
 from eyas.compiler.frontends.pytorch.tensors import as_tensor
 
-Order = tuple[int, ...]
+type Order = tuple[int, ...]
 
 
 class CapturedGraph:

@@ -1,7 +1,5 @@
 """When and how PyTorch rewrites a graph into ops that we import. It retraces, which is slow."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,7 +51,7 @@ def reporting_failures(name: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
-    except (EyasError, MemoryError):
+    except EyasError, MemoryError:
         raise
     except Exception as error:  # Tracing may raise anything.
         cause = f"{name}: PyTorch cannot lower it to Core ATen: {first_line(error)}"

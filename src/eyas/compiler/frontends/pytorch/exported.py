@@ -1,7 +1,5 @@
 """Reads an `ExportedProgram`, and has PyTorch rewrite it if it cannot be imported as it is."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import warnings

@@ -1,7 +1,5 @@
 """From a graph of ATen ops to a module of graph IR."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

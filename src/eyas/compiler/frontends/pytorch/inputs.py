@@ -1,7 +1,5 @@
 """A program's inputs: their types, the symbols that they bind, and the checks on those."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 from typing import Any

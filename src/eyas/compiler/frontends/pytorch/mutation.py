@@ -4,8 +4,6 @@ A write is plain if it replaces a whole tensor, and no view of that is read afte
 name simply takes a new value. For any other write, PyTorch must functionalise the graph.
 """
 
-from __future__ import annotations
-
 import operator
 from collections import defaultdict
 from typing import Any, Final

@@ -1,9 +1,7 @@
 """What an importer knows of a node besides its arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -23,7 +21,7 @@ if TYPE_CHECKING:
 
 # A tensor or a number. A symbolic integer is a `Dim`, a symbolic truth value a `Dim` that is 0 or
 # 1, and a symbolic float an f64 tensor of rank 0.
-Item: TypeAlias = Value | float | Expr
+type Item = Value | float | Expr
 
 
 class Node:

@@ -1,7 +1,5 @@
 """A graph of ATen ops with what its inputs and outputs mean, from either entry point."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -4,20 +4,19 @@ An importer takes the builder, the node, and then the op's arguments in the orde
 with the defaults filled in. The walker converts its results to the types that PyTorch inferred.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, Final, TypeAlias, TypeVar
+from typing import Any, Final
 
-Importer: TypeAlias = Callable[..., Any]
-ImporterT = TypeVar("ImporterT", bound=Importer)
+type Importer = Callable[..., Any]
 
 IMPORTERS: Final[dict[str, Importer]] = {}
 # For the nodes that take or give a complex tensor, which is a `Complex` in between.
 COMPLEX_IMPORTERS: Final[dict[str, Importer]] = {}
 
 
-def imports(*names: str, on_complex: bool = False) -> Callable[[ImporterT], ImporterT]:
+def imports[ImporterT: Importer](
+    *names: str, on_complex: bool = False
+) -> Callable[[ImporterT], ImporterT]:
     """Register an importer for ops, as `op_name` spells them."""
     table = COMPLEX_IMPORTERS if on_complex else IMPORTERS
 

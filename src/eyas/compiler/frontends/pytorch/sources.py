@@ -1,7 +1,5 @@
 """Imports an `ExportedProgram`, or a .pt2 file that holds one."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 from typing import Any

@@ -1,7 +1,5 @@
 """PyTorch's symbolic integers as `Dim`s."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from typing import Any, Final

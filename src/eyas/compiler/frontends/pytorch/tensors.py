@@ -1,7 +1,5 @@
 """PyTorch's tensors and element types as NumPy's and ours. No data is copied."""
 
-from __future__ import annotations
-
 from typing import Any, Final
 
 import torch

@@ -1,7 +1,5 @@
 """Imports the nodes of a graph, one by one."""
 
-from __future__ import annotations
-
 import operator
 import os
 import re

@@ -1,7 +1,5 @@
 """Elementwise mathematics that is not in the table of scalar ops."""
 
-from __future__ import annotations
-
 import math
 from typing import Final
 

@@ -1,7 +1,5 @@
 """Scaled dot-product attention: a contraction, row-wise ops and a contraction, which fuse."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Functions of the bits of integers and floats."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.graph.builder import GraphBuilder, Operand

@@ -3,8 +3,6 @@
 The inverse functions follow Kahan, "Branch cuts for complex elementary functions" (1987).
 """
 
-from __future__ import annotations
-
 import math
 
 from eyas.compiler.graph.builder import GraphBuilder

@@ -1,10 +1,8 @@
 """Complex tensors as pairs of real ones, and arithmetic on tensors of either kind."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Final, TypeAlias
+from typing import Final
 
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.graph.composites.indexing import element_at
@@ -33,7 +31,7 @@ class Complex:
         return DType.C128 if self.real.dtype is DType.F64 else DType.C64
 
 
-Number: TypeAlias = Value | Complex
+type Number = Value | Complex
 
 
 def parts(x: Number) -> list[Value]:

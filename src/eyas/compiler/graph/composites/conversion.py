@@ -1,7 +1,5 @@
 """Conversions between element types that do more than round."""
 
-from __future__ import annotations
-
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.graph.composites.arithmetic import clamp
 from eyas.compiler.graph.composites.precision import widened

@@ -1,7 +1,5 @@
 """Convolutions with channels first, as ONNX and PyTorch lay them out."""
 
-from __future__ import annotations
-
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.graph.composites import transposed_convolution, windows
 from eyas.compiler.graph.ops import Window

@@ -1,10 +1,8 @@
 """Einstein summation, as transposes around contractions."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
-from typing import Final, NamedTuple, TypeAlias
+from typing import Final, NamedTuple
 
 from eyas.compiler.graph.builder import GraphBuilder, broadcast_shapes
 from eyas.compiler.ir import dims
@@ -14,7 +12,7 @@ from eyas.compiler.ir.location import located
 from eyas.errors import InvalidModelError
 
 # A letter, or for an axis under the ellipsis, its distance from the end of the ellipsis.
-Label: TypeAlias = str | int
+type Label = str | int
 
 _TERM: Final = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
 

@@ -1,7 +1,5 @@
 """The fast Fourier transform along the last axis, whose size is fixed. It takes O(n log n)."""
 
-from __future__ import annotations
-
 import math
 from typing import Final
 

@@ -1,7 +1,5 @@
 """The discrete Fourier transform of tensors whose last axis holds real and imaginary parts."""
 
-from __future__ import annotations
-
 import math
 
 from eyas.compiler.graph.builder import GraphBuilder

@@ -3,8 +3,6 @@
 Each shifts its argument up with the function's recurrence, then sums its asymptotic series.
 """
 
-from __future__ import annotations
-
 import math
 from functools import partial, reduce
 from typing import Final

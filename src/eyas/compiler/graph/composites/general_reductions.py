@@ -3,8 +3,6 @@
 The function takes n accumulators, then n elements, and gives the n accumulators.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Writing into a tensor: a scatter that combines with any function, and replacing a box."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from eyas.compiler.graph import control_flow, folding

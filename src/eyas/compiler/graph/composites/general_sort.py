@@ -1,7 +1,5 @@
 """Sorting with any comparator."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from eyas.compiler.graph import ops

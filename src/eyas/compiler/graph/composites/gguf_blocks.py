@@ -1,7 +1,5 @@
 """Decodes the blocks in which GGUF files store quantised weights."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Final, NamedTuple
 

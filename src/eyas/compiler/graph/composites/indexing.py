@@ -1,10 +1,7 @@
 """Picking elements by position."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
-from typing import TypeAlias
 
 from eyas.compiler.graph import folding
 from eyas.compiler.graph.builder import GraphBuilder, replaced
@@ -14,7 +11,7 @@ from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim, Shape
 
 # Turns a scalar tensor into a size. The front end supplies it, as it names the symbols.
-Bind: TypeAlias = Callable[[Value], Dim]
+type Bind = Callable[[Value], Dim]
 
 
 def along_axis(b: GraphBuilder, x: Value, axis: int, rank: int) -> Value:

@@ -1,7 +1,5 @@
 """Reading a tensor between its elements: what resizing and grid sampling share."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Matrix products."""
 
-from __future__ import annotations
-
 from eyas.compiler.graph.builder import GraphBuilder, broadcast_shapes, replaced
 from eyas.compiler.graph.composites.indexing import coordinates_along_axis
 from eyas.compiler.graph.composites.precision import computed_wide

@@ -1,7 +1,5 @@
 """Softmax and the norms. Each is a chain of reductions over the same rows, which fuses whole."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

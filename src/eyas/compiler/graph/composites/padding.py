@@ -1,7 +1,5 @@
 """Extending a tensor past its edges."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from eyas.compiler.graph.builder import GraphBuilder, Operand, replaced

@@ -1,22 +1,18 @@
 """Computing composites on narrow floats in f32, so that the result is rounded once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import wraps
-from typing import Concatenate, ParamSpec
+from typing import Concatenate
 
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.ir.core import Value
-
-P = ParamSpec("P")
 
 
 def widened(b: GraphBuilder, x: Value) -> Value:
     return b.convert(x, x.dtype.computed_as)
 
 
-def computed_wide(
+def computed_wide[**P](
     function: Callable[Concatenate[GraphBuilder, Value, P], Value],
 ) -> Callable[Concatenate[GraphBuilder, Value, P], Value]:
     """Widen a composite's first operand, and narrow its result to match."""

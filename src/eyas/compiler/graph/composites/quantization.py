@@ -1,7 +1,5 @@
 """Linear quantisation: a number is `(integer - zero_point) * scale`."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ Both are from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011
 are ui64 scalars. Each function gives the bits, and how many counters it has used up.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Final
 
@@ -44,7 +42,7 @@ def _interleaved(b: GraphBuilder, words: Sequence[Value], axis: int) -> Value:
 def _threefry(b: GraphBuilder, key: Value, counters: Value) -> tuple[Value, Value]:
     keys = [*_halves(b, key)]
     keys.append(b.apply("xor", b.apply("xor", *keys), _PARITY))
-    x, y = map(b.add, _halves(b, counters), keys)
+    x, y = map(b.add, _halves(b, counters), keys, strict=True)
     for i in range(1, 6):
         for count in _ROTATIONS[(i - 1) % 2]:
             x = b.add(x, y)

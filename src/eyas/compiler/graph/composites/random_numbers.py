@@ -1,7 +1,5 @@
 """Random numbers as a function of a key and a position, so any thread can make any of them."""
 
-from __future__ import annotations
-
 import math
 from typing import Final
 

@@ -1,9 +1,6 @@
 """Recurrent layers. The inputs' share of all steps is one product, ahead of the loop."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 from eyas.compiler.graph import control_flow
 from eyas.compiler.graph.builder import GraphBuilder
@@ -11,9 +8,9 @@ from eyas.compiler.graph.composites import indexing
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim
 
-Activation: TypeAlias = Callable[[Value], Value]
+type Activation = Callable[[Value], Value]
 # From one step's projected inputs and the states to the next states. The first is the output.
-Cell: TypeAlias = Callable[[Value, Sequence[Value]], Sequence[Value]]
+type Cell = Callable[[Value, Sequence[Value]], Sequence[Value]]
 
 
 def _gates(b: GraphBuilder, x: Value, count: int) -> list[Value]:

@@ -1,7 +1,5 @@
 """Statistics along axes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

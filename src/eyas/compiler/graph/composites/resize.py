@@ -1,7 +1,5 @@
 """Resampling one axis at given coordinates. A resize does so for each axis in turn."""
 
-from __future__ import annotations
-
 from functools import reduce
 
 from eyas.compiler.graph.builder import GraphBuilder

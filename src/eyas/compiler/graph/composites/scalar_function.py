@@ -1,7 +1,5 @@
 """A function of scalars, traced once, that can then be inspected, mapped or folded."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Choosing elements by their values. How many there are is bound as a size in each call."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from eyas.compiler.graph.builder import GraphBuilder

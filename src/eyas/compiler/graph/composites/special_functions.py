@@ -1,7 +1,5 @@
 """Roots, error functions and Bessel functions. Their polynomials are fitted on first use."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import cache

@@ -1,10 +1,7 @@
 """The transposed convolution, with channels last."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.graph.composites import padding, windows
@@ -13,8 +10,6 @@ from eyas.compiler.graph.ops import Window
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Shape
-
-T = TypeVar("T")
 
 
 def full_extents(extents: Shape, window: Window) -> Shape:
@@ -65,5 +60,5 @@ def convolve_transposed(
     return padding.pad_or_crop(b, y, (0, *(-n for n in window.low), 0), (0, *high, 0))
 
 
-def _interleaved(first: Sequence[T], second: Sequence[T]) -> list[T]:
+def _interleaved[T](first: Sequence[T], second: Sequence[T]) -> list[T]:
     return [item for pair in zip(first, second, strict=True) for item in pair]

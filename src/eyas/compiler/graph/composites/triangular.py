@@ -3,8 +3,6 @@
 Each is a loop over rows or columns, whose step is a product with what is done so far.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce

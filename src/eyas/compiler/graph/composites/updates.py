@@ -1,7 +1,5 @@
 """Replacing a regular part of a tensor, as one scatter that can run in place."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from eyas.compiler.graph import ops

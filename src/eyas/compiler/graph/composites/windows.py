@@ -4,8 +4,6 @@ All take tensors with channels last, as the core ops do. A format with channels 
 `channels_last` and `channels_first`; the transposes between two such ops cancel later.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from eyas.compiler.graph.builder import GraphBuilder, replaced

@@ -1,9 +1,6 @@
 """What all tensor ops have in common."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 from eyas.compiler.ir.conditions import Requirement
 from eyas.compiler.ir.core import Op
@@ -12,7 +9,7 @@ from eyas.compiler.ir.types import TensorType
 from eyas.format.dtypes import Array
 
 # Gives the value that a size has in this run.
-SizeOf: TypeAlias = Callable[[Dim], int]
+type SizeOf = Callable[[Dim], int]
 
 
 class GraphOp(Op):

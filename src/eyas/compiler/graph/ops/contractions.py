@@ -1,7 +1,5 @@
 """Sums of products. Other orders of axes are transposes around these, which kernels fold away."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Final

@@ -4,8 +4,6 @@ Both also hand on integers: each of their `sizes` is a symbol that a yield gives
 That is how a loop counts, and how a tensor can leave a branch or an iteration with a new shape.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from eyas.compiler.ir import dims

@@ -1,7 +1,5 @@
 """Ops whose result at an index depends only on their operands at that index."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import ClassVar, Final
 

@@ -1,7 +1,5 @@
 """Ops on sizes, which the host program carries out. They stay as they are until the vm layer."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from eyas.compiler.ir import dims

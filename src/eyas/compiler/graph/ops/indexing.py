@@ -1,7 +1,5 @@
 """Ops whose indices come from data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

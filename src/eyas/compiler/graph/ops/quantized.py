@@ -1,7 +1,5 @@
 """Weights that are stored as small integers, with a scale for each group of them."""
 
-from __future__ import annotations
-
 from typing import Final
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Ops that combine many elements with one scalar op. A long float sum may take any order."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from eyas.compiler.graph.ops.base import GraphOp, SizeOf
@@ -82,7 +80,7 @@ class ReduceWindow(Combining, WindowOp):
 
     @property
     def element_cost(self) -> Dim:
-        return dims.product(map(dims.minimum, self.sizes, self.source.shape[1:-1]))
+        return dims.product(map(dims.minimum, self.sizes, self.source.shape[1:-1], strict=True))
 
     def result_type(self) -> TensorType:
         return self.of_shape((*self.checked_positions(), self.source.shape[-1]))

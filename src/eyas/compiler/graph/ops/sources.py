@@ -1,7 +1,5 @@
 """Ops that make a tensor from nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Index maps: ops that move elements and compute nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator
 
 import numpy as np

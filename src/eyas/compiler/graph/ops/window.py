@@ -1,7 +1,5 @@
 """The sliding window that convolution and pooling share."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """MLIR's two general clean-ups, for pipelines that users write."""
 
-from __future__ import annotations
-
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.passes.fold_constants import fold_constants
 from eyas.compiler.graph.passes.insert_size_checks import insert_size_checks

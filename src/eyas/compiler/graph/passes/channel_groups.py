@@ -4,8 +4,6 @@ A model reshapes [batch, channels, pixels...] to [batch, groups, rest...] for th
 transpose can move past that.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from eyas.compiler.graph import ops

@@ -1,9 +1,6 @@
 """Keeps tensors in the layout that their producer gave them, for as long as possible."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TypeVar
 
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.builder import GraphBuilder
@@ -11,8 +8,6 @@ from eyas.compiler.graph.passes.channel_groups import ChannelGroups
 from eyas.compiler.ir.builtin import Function
 from eyas.compiler.ir.core import Op, Value
 from eyas.compiler.ir.types import TensorType
-
-T = TypeVar("T")
 
 
 def choose_layouts(function: Function) -> None:
@@ -83,7 +78,7 @@ def _in_source_layout(
             return inner.source
         return b.transpose(value, inverse)
 
-    def reorder(per_axis: Sequence[T]) -> tuple[T, ...]:
+    def reorder[T](per_axis: Sequence[T]) -> tuple[T, ...]:
         return tuple(per_axis[axis] for axis in inverse)
 
     if isinstance(op, ops.Reduce):

@@ -1,7 +1,5 @@
 """Stores large weights in fewer bytes."""
 
-from __future__ import annotations
-
 from typing import Final
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Computes at compile time what does not depend on the inputs."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.graph import folding, ops

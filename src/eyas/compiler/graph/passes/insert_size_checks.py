@@ -1,7 +1,5 @@
 """Makes the ops' assumptions about sizes explicit."""
 
-from __future__ import annotations
-
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.ir.builtin import Function

@@ -1,7 +1,5 @@
 """Leaves a channels-first tensor as it lies, where turning it would be most of the work."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.graph import ops

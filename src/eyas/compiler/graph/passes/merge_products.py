@@ -1,7 +1,5 @@
 """Makes one wide product of those that share their left operand, as queries, keys and values do."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import Final
 

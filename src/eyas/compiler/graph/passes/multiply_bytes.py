@@ -1,7 +1,5 @@
 """Lets integer products take four bytes in a step, by moving the zero point behind the sum."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from eyas.compiler.graph import folding, ops

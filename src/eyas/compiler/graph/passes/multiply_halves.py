@@ -1,7 +1,5 @@
 """Gives 16-bit operands to products as they are, for targets that have instructions for that."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Multiplies narrow tensors as they are, where a model converts or dequantises them first."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Final
 

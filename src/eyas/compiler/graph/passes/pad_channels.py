@@ -1,7 +1,5 @@
 """Gives an image of few channels whole vectors, for targets that load only aligned ones."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.graph import ops

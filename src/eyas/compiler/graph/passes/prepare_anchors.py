@@ -1,7 +1,5 @@
 """Restates contractions and reductions in the forms that kernels are fast for."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Final
 

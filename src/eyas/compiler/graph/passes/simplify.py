@@ -1,7 +1,5 @@
 """Local rewrites towards a canonical graph."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import math

@@ -1,7 +1,5 @@
 """Lets convolutions take fewer multiplications."""
 
-from __future__ import annotations
-
 from eyas.compiler.graph import ops
 from eyas.compiler.ir.builtin import Function
 from eyas.format.dtypes import DType

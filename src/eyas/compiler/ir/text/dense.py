@@ -1,7 +1,5 @@
 """Constant tensors: a splat, nested lists, a blob of little-endian bytes in hex, or elided."""
 
-from __future__ import annotations
-
 import binascii
 import math
 import re

@@ -1,7 +1,5 @@
 """Keeps constants that were left out of a text from being taken for real ones."""
 
-from __future__ import annotations
-
 from eyas.compiler.ir.attributes import instances_in
 from eyas.compiler.ir.core import Op
 from eyas.compiler.ir.location import located

@@ -1,7 +1,5 @@
 """Writes IR text to a file, with its weights beside it if they are large."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any, Final

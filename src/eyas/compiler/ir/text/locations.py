@@ -1,7 +1,5 @@
 """Locations in MLIR's spelling, and the aliases that stand for them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Final, NamedTuple

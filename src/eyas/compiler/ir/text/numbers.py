@@ -1,7 +1,5 @@
 """The elements of constants as words. Every bit pattern has a spelling that gives it back."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any, Final

@@ -1,7 +1,5 @@
 """Reads ops, in the uniform syntax and in MLIR's generic form."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Prints ops. IR that does not verify prints too, since that is when it is most needed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, Final
 

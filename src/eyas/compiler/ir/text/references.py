@@ -6,8 +6,6 @@
 The second form is all of a file, as bytes.
 """
 
-from __future__ import annotations
-
 import mmap
 import os
 from collections.abc import Callable

@@ -1,16 +1,12 @@
 """A cursor in a text. There are no tokens: each reader matches what it expects to come next."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
-from typing import Final, NoReturn, TypeVar
+from typing import Final, NoReturn
 
 from eyas.compiler.ir.location import FileLocation, located
 from eyas.compiler.limits import MAX_NESTING
 from eyas.errors import InvalidModelError
-
-T = TypeVar("T")
 
 SPACE: Final = r"(?:\s++|//.*+)*+"
 IDENTIFIER: Final = r"[A-Za-z_][\w$.]*+"
@@ -93,14 +89,14 @@ class Scanner:
         if depth > MAX_NESTING:
             self.fail(f"nested more than {MAX_NESTING} levels deep")
 
-    def separated(self, read: Callable[[], T]) -> list[T]:
+    def separated[T](self, read: Callable[[], T]) -> list[T]:
         """One or more items, with commas between."""
         items = [read()]
         while self.accept(","):
             items.append(read())
         return items
 
-    def enclosed(self, opening: str, read: Callable[[], T], closing: str) -> list[T]:
+    def enclosed[T](self, opening: str, read: Callable[[], T], closing: str) -> list[T]:
         """Any number of items, with commas between and brackets around."""
         self.expect(opening)
         if self.accept(closing):

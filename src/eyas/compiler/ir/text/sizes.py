@@ -3,8 +3,6 @@
 `//` divides here, so a size holds no comments and its patterns take only the space after them.
 """
 
-from __future__ import annotations
-
 import operator
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """Strings and names. A string prints in ASCII, with `\\XX` for each other byte of its UTF-8."""
 
-from __future__ import annotations
-
 import re
 from typing import Final
 

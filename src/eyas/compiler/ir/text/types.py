@@ -1,7 +1,5 @@
 """Reads types. They print by `str`."""
 
-from __future__ import annotations
-
 import re
 from typing import Final
 

@@ -1,7 +1,5 @@
 """Which value each `%name` in a text stands for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

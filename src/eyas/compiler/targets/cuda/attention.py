@@ -4,8 +4,6 @@ Their scores stay in shared memory. Rows too long for that go through scratch me
 bounded number of blocks each have a part, so memory never grows with the square of the length.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Final

@@ -1,7 +1,5 @@
 """The cuda back end, as hal sees it."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """A long reduction across rows. Neighbouring threads take neighbouring results."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.graph import ops

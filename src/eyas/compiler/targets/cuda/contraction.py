@@ -1,7 +1,5 @@
 """Matmul and implicit-GEMM convolution. The sizes of a call pick one tile, and split its depth."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -38,7 +36,7 @@ def contraction(product: Product, plan: Plan, *, is_packed: bool) -> list[Stage]
 
     def multiply(c: Context) -> None:
         b, ix = c.b, c.ix
-        part, batch, down, across = map(ix.index, c.block_in(grid), grid)
+        part, batch, down, across = map(ix.index, c.block_in(grid), grid, strict=True)
         operands = (
             left_operand(c, product, batch),
             right_operand(c, product, batch, is_packed=is_packed),

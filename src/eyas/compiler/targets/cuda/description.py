@@ -1,7 +1,5 @@
 """The GPUs that can be compiled for. Schedules ask for these properties, never for a name."""
 
-from __future__ import annotations
-
 import dataclasses
 from dataclasses import dataclass
 from typing import Final

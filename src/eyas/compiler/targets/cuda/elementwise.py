@@ -1,7 +1,5 @@
 """Elementwise work, copies and windows: a thread for each vector of the result."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.flow.structure import before_last_reshapes

@@ -4,8 +4,6 @@ An address in shared memory is a number here. A fragment is the part of a matrix
 holds, in 32-bit registers.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Final
 

@@ -3,8 +3,6 @@
 Rows too long for that go in chunks, whose scores are computed again for each reduction.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -123,7 +121,7 @@ class _Attention:
 
     def emit(self, c: Context, grid: tuple[Dim, Dim]) -> None:
         b, ix, first, second = c.b, c.ix, self.first, self.second
-        batch, block = map(ix.index, c.block_in(grid), grid)
+        batch, block = map(ix.index, c.block_in(grid), grid, strict=True)
         left, middle, right = self._panels
         warp, zero = split(c.thread, WARP)[0], b.const(F32, 0)
         queries = Feed(left_operand(c, first, batch), left, block * left.positions)

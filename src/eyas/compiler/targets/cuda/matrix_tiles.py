@@ -3,8 +3,6 @@
 A lane has two rows of each fragment, eight apart, and two neighbouring columns.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -31,7 +29,7 @@ from eyas.format.dtypes import DType
 _TOGETHER: Final = 8
 
 # Four sums for each fragment along a row of them.
-Strip = list[list[Val]]
+type Strip = list[list[Val]]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The two operands of a product, as matrices whose depth runs over all taps."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

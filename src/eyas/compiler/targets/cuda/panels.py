@@ -1,7 +1,5 @@
 """Brings the operands of a product into shared memory, several steps ahead of their use."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -4,12 +4,10 @@ With static sizes the compiler picks from many tiles. Otherwise a few are compil
 evaluates their estimates.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Final, TypeAlias
+from typing import Final
 
 from eyas.compiler.ir import dims
 from eyas.compiler.ir.conditions import indicator
@@ -22,7 +20,7 @@ from eyas.compiler.targets.kernel.products import Product
 from eyas.format.cuda_image import Generation
 from eyas.format.dtypes import DType
 
-AnyTile: TypeAlias = Tile | MatrixTile
+type AnyTile = Tile | MatrixTile
 
 _F32, _F16 = DType.F32, DType.F16
 # Those with a name serve dynamic sizes.

@@ -1,7 +1,5 @@
 """Reductions and elementwise ops over the same rows: softmax and the norms."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Final
@@ -26,7 +24,7 @@ _LEAST_BLOCK: Final = 128
 # The threads that share a row, by the most columns that they take.
 _TEAMS: Final = {32: 8, 1024: WARP, 8192: 256, dims.MAX_SIZE**2: 1024}
 
-_Write = Callable[[Dim, Index, Lanes], None]
+type _Write = Callable[[Dim, Index, Lanes], None]
 
 
 class RowProgram:

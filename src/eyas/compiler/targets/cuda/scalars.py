@@ -1,7 +1,5 @@
 """The scalar ops that a GPU has a shorter way to."""
 
-from __future__ import annotations
-
 import math
 
 from eyas.compiler.targets.kernel.math import erf

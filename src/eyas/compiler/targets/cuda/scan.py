@@ -1,7 +1,5 @@
 """Running totals along an axis: a thread for each column, or a block for each long row."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.graph import ops

@@ -4,8 +4,6 @@ Updates that can meet are applied by one thread, in order, so there are no atomi
 has the same rounding. If they are many, a sort first brings together those that do meet.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from typing import Final

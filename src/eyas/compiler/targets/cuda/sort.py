@@ -4,8 +4,6 @@ An element's place is the number of those that come before it: first among a sho
 memory, then, for each doubling of the runs, by a binary search in the neighbouring run.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 from typing import Final

@@ -1,7 +1,5 @@
 """A kernel is a list of stages. Each is an entry point, launched if the sizes suit it."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

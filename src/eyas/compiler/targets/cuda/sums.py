@@ -1,7 +1,5 @@
 """Takes a thread's finished sums through an epilogue."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,7 +11,7 @@ from eyas.compiler.targets.kernel.products import Product
 from eyas.compiler.targets.kernel.values import Val
 
 # Given a row, a column and the sums there, it computes what is to be stored. Its result stores it.
-Consumer = Callable[[Dim, Dim, Lanes, Val], Callable[[], None]]
+type Consumer = Callable[[Dim, Dim, Lanes, Val], Callable[[], None]]
 
 
 class Sum(NamedTuple):

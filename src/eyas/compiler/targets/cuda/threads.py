@@ -1,7 +1,5 @@
 """What one thread of a kernel has at hand: its place, its memory, and the other threads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import Final
 

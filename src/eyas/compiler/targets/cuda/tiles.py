@@ -4,8 +4,6 @@ A block has several slices of threads. Each slice covers the whole tile for a pa
 which gives a small product enough warps to hide its latency. Their sums meet in shared memory.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -54,7 +52,7 @@ class Tile:
 
 
 # Gives `LANES` neighbours of an operand, from a thread's own position number and step of the depth.
-_Fragment = Callable[[int, int], Val]
+type _Fragment = Callable[[int, int], Val]
 
 
 class TileProduct:

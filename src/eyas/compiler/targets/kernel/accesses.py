@@ -1,7 +1,5 @@
 """Predicts what the evaluator will make of an index, so that a schedule can choose its loops."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from eyas.compiler.flow.structure import pointwise_order

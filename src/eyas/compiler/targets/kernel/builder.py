@@ -4,8 +4,6 @@
 text directly, which hides blocks and phi nodes and leaves no object graph to build and print.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Conversions to and from integers, as `scalar_ops.convert` defines them."""
 
-from __future__ import annotations
-
 from eyas.compiler.targets.kernel.math import floats
 from eyas.compiler.targets.kernel.values import F32, F64, I32, I64, Ty, Val
 from eyas.format.dtypes import DType, Kind

@@ -1,7 +1,5 @@
 """Finishes an anchor's accumulators and stores them."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

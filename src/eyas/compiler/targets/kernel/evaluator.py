@@ -4,13 +4,11 @@ A schedule makes the loops and asks for values. What it has put in memory or in 
 registers in `sources`. Everything else is computed on the spot, from its operands.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Final, TypeAlias
+from typing import Final
 
 from eyas.compiler.flow.structure import pointwise_order
 from eyas.compiler.graph import ops, scalar_ops
@@ -31,9 +29,9 @@ from eyas.format.dtypes import DType
 
 _MOST_UNROLLED_TAPS: Final = 9
 
-Source: TypeAlias = Callable[[Index, Lanes], Val]
+type Source = Callable[[Index, Lanes], Val]
 # Emits the report of a failed check, given the check, the index that failed it, and its bound.
-FailCheck: TypeAlias = Callable[[ops.CheckedIndex, Val, Val], None]
+type FailCheck = Callable[[ops.CheckedIndex, Val, Val], None]
 
 
 class Evaluator:

@@ -4,8 +4,6 @@ Indices stay symbolic until an element is touched. By then all views have been a
 offset says by itself whether the lanes of a vector are one element, a run, or scattered.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager

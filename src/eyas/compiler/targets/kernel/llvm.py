@@ -1,7 +1,5 @@
 """Runs LLVM on a job, here or in a worker. The only way to LLVM."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -3,8 +3,6 @@
 It imports nothing of Eyas, so that a worker starts quickly.
 """
 
-from __future__ import annotations
-
 import faulthandler
 import functools
 import json

@@ -1,7 +1,5 @@
 """What scalar ops need to know about any target."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

@@ -1,7 +1,5 @@
 """Floats of 16 bits or fewer: between their bits, held in an integer, and f32."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Matmul and convolution as one problem: for each batch, [rows, taps x depth] by [.., columns]."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from eyas.compiler.flow.structure import has_contiguous_rows

@@ -1,7 +1,5 @@
 """Code for the scalar ops and conversions that `scalar_ops` defines."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial
@@ -28,7 +26,7 @@ from eyas.compiler.targets.kernel.values import F32, F64, I1, I8, I32, Arg, Ty, 
 from eyas.errors import UnsupportedModelError
 from eyas.format.dtypes import DType, Kind
 
-_Ops = dict[str, Callable[..., Val]]
+type _Ops = dict[str, Callable[..., Val]]
 
 _OPERATORS: Final[_Ops] = {
     "add": Val.__add__,

@@ -5,8 +5,6 @@ things from it. Both are cheap here, where the loops are still known: a pure ins
 once, and in the outermost scope that has its operands.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 import re

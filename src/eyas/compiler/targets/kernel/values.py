@@ -1,11 +1,9 @@
 """The typed values of the kernel builder."""
 
-from __future__ import annotations
-
 import struct
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Final, TypeAlias
+from typing import TYPE_CHECKING, Final
 
 import numpy as np
 
@@ -178,4 +176,4 @@ class Val:
         return self._compare("ne", "une", other)
 
 
-Arg: TypeAlias = Val | float
+type Arg = Val | float

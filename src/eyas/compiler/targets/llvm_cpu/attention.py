@@ -1,7 +1,5 @@
 """Contraction, row-wise ops, contraction, a block of rows at a time with the middle in cache."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final

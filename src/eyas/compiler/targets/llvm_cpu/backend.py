@@ -1,7 +1,5 @@
 """The llvm-cpu back end, as hal sees it."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """A convolution and the window op after it, on one band of rows and a few channels at a time."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction

@@ -1,7 +1,5 @@
 """What the schedules for attention share: two products, and the row-wise ops between them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from eyas.compiler.flow.ops import KernelFunction

@@ -3,8 +3,6 @@
 The chunks depend on the code alone, so a module's bytes are the same on any number of cores.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections import defaultdict

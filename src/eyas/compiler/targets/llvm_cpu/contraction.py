@@ -1,7 +1,5 @@
 """The schedule for matmul and convolution: cache blocks around the register tile."""
 
-from __future__ import annotations
-
 import math
 from typing import Final
 

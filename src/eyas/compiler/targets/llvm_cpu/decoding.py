@@ -4,8 +4,6 @@ Its time is that of reading the keys and values, and there may be fewer heads th
 runs in stages, each shared out in its own way, with the scores in memory that all threads see.
 """
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction

@@ -1,7 +1,5 @@
 """What the code generator knows about a CPU. A new kind of CPU is one more row here."""
 
-from __future__ import annotations
-
 import dataclasses
 from dataclasses import dataclass
 from typing import Final

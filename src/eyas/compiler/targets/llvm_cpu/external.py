@@ -1,7 +1,5 @@
 """Kernels that a user compiled: C functions in ELF object files."""
 
-from __future__ import annotations
-
 import io
 import re
 from typing import Final

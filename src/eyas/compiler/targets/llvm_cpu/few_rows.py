@@ -1,7 +1,5 @@
 """Multiplies a few rows straight by the rhs, where packing it would cost more than it saves."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Final
 

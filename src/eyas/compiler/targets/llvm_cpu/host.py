@@ -1,7 +1,5 @@
 """Compiles bytecode to native code, so that a call is one foreign call."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import Final

@@ -1,7 +1,5 @@
 """The frame of every kernel: an entry that counts workgroups, and a worker that runs one."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final
@@ -25,7 +23,7 @@ from eyas.format.abi import ALIGNMENT_BYTES, Call, Dispatch
 _MIN_SHARED_COST: Final = 1 << 16
 _WORKGROUP_COST: Final = 1 << 15
 
-Span = tuple[Val, Val]
+type Span = tuple[Val, Val]
 
 
 def word(b: KernelBuilder, words: Val, index: int, ty: Ty = I64) -> Val:

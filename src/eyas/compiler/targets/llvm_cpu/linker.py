@@ -1,7 +1,5 @@
 """Links ELF objects into one position-independent image: code and constants, nothing to resolve."""
 
-from __future__ import annotations
-
 import io
 import struct
 from collections.abc import Callable, Sequence
@@ -24,7 +22,7 @@ class Image:
 
 
 # Each takes the instruction word, its own offset and the target's, and gives the new word.
-Patch = Callable[[int, int, int], int]
+type Patch = Callable[[int, int, int], int]
 
 
 def _field(value: Callable[[int, int], int], shift: int, bits: int) -> Patch:

@@ -1,7 +1,5 @@
 """Turns LLVM IR into an object file."""
 
-from __future__ import annotations
-
 from eyas.compiler.hal.backend import DEFAULT_LINK_OPTIONS, LinkOptions
 from eyas.compiler.targets.kernel.builder import Unit
 from eyas.compiler.targets.kernel.llvm import kernel_level, run_job

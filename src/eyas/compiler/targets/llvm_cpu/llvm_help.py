@@ -1,7 +1,5 @@
 """LLVM's options, as its help text lists them. LLVM itself ignores what it cannot parse."""
 
-from __future__ import annotations
-
 import functools
 import re
 from dataclasses import dataclass

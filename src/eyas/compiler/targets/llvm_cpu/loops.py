@@ -1,7 +1,5 @@
 """The schedule for elementwise work and copies, which any fusable op can fall back on."""
 
-from __future__ import annotations
-
 import enum
 import functools
 from typing import Final

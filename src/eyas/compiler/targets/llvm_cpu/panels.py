@@ -1,7 +1,5 @@
 """What surrounds the micro-kernels: row tables, panels packed at run time, and finished tiles."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,8 +1,6 @@
 """Convolution of channels-first images, with positions along the lanes."""
 
-from __future__ import annotations
-
-from typing import Final, TypeVar
+from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction
 from eyas.compiler.graph import ops
@@ -25,8 +23,6 @@ from eyas.compiler.targets.llvm_cpu.launch import (
 _MOST_FEATURES: Final = 6
 _MOST_POSITIONS: Final = 256
 _MOST_ROWS: Final = 32
-
-Count = TypeVar("Count", int, Val)
 
 
 class PlaneConvolution(Schedule):
@@ -51,7 +47,7 @@ class PlaneConvolution(Schedule):
         self._plane = self._reach(0, self._most_rows) * self._line + 2 * cpu.lanes
         self._copy = self.scratch.take(self._channels * self._plane * F32.element_bytes)
 
-    def _reach(self, axis: int, count: Count) -> Count:
+    def _reach[Count: (int, Val)](self, axis: int, count: Count) -> Count:
         """How much of the source so many positions read."""
         op = self._op
         return (count - 1) * op.strides[axis] + (self._sizes[axis] - 1) * op.dilations[axis] + 1

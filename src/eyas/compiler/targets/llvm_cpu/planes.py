@@ -1,7 +1,5 @@
 """Pooling of images with one channel, with positions along the lanes."""
 
-from __future__ import annotations
-
 import functools
 from contextlib import ExitStack
 from typing import Final

@@ -6,8 +6,6 @@ wrote in the dispatch before. One that runs out steals from the back of the othe
 ever waits for a thread that has not started.
 """
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Callable
 from typing import Final

@@ -1,7 +1,5 @@
 """Products with weights that are quantised by groups. The arithmetic is all f32."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator
 

@@ -1,11 +1,9 @@
 """Reductions and elementwise ops over the same rows, a row at a time: softmax and the norms."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Final, TypeAlias
+from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction
 from eyas.compiler.flow.structure import row_rank, row_reductions
@@ -28,7 +26,7 @@ _RECOMPUTE_COST: Final = 2
 _GROUP_ELEMENTS: Final = 2048
 _MAX_GROUP: Final = 16
 
-Writer: TypeAlias = Callable[[Dim, Index, Lanes], None]
+type Writer = Callable[[Dim, Index, Lanes], None]
 
 
 class RowProgram:

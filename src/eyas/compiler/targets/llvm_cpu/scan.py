@@ -1,7 +1,5 @@
 """Running totals along an axis, in order. Lanes take neighbouring columns, where there are any."""
 
-from __future__ import annotations
-
 from eyas.compiler.flow.ops import KernelFunction
 from eyas.compiler.graph import ops
 from eyas.compiler.ir import dims

@@ -1,7 +1,5 @@
 """Scatter, in two steps: copy the target, then apply the updates in order."""
 
-from __future__ import annotations
-
 from eyas.compiler.flow.ops import KernelFunction
 from eyas.compiler.flow.structure import iota_coordinates, passed_axes
 from eyas.compiler.graph import ops

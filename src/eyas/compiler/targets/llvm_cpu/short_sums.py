@@ -6,8 +6,6 @@ Cauchy and Schwarz, at most the root of the product of their energies, or sums o
 that fits 16 bits, a sum that wraps on the way ends right, and is widened once for the whole run.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Final

@@ -1,7 +1,5 @@
 """Sorts and top-k, a row at a time, on integer keys that have the order of the elements."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction

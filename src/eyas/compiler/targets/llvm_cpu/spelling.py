@@ -1,7 +1,5 @@
 """CPU targets as text: `llvm-cpu:x86-64-v3`, with tuning such as `,tune=znver3,l2=512` after it."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 from pathlib import Path
@@ -75,5 +73,5 @@ def _cache_bytes(index: int) -> int | None:
     try:
         size = Path(f"/sys/devices/system/cpu/cpu0/cache/index{index}/size").read_text()
         return int(size.strip().removesuffix("K")) << 10
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None

@@ -4,8 +4,6 @@ A core reads memory a third faster as several streams than as one, and slower if
 prefetch (on Zen 3: 36, 28 and 25 GB/s for two). So a row takes several panels side by side.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Final
 

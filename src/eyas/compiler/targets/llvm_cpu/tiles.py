@@ -4,13 +4,11 @@ A micro-kernel reads its rows through a table of pointers, one for each row and 
 serves a matrix with any row stride, and a convolution with any stride, dilation and padding.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Final, TypeAlias
+from typing import Final
 
 from eyas.compiler.graph.ops.contractions import interleave_of
 from eyas.compiler.ir import dims
@@ -31,10 +29,10 @@ _UNROLL: Final = 4
 _OPTIONAL: Final = ("taps", "first_depth", "accumulates", "stride")
 
 # By row and vector.
-Sums: TypeAlias = dict[tuple[int, int], Val]
+type Sums = dict[tuple[int, int], Val]
 # Given a tile's first row, its height and a micro-kernel's arguments, it computes the tile in a way
 # of its own, or else takes the usual way, which is the last argument.
-Shortcut: TypeAlias = Callable[[Val, Val, Sequence[Val], Callable[[], None]], None]
+type Shortcut = Callable[[Val, Val, Sequence[Val], Callable[[], None]], None]
 
 
 @dataclass(frozen=True)

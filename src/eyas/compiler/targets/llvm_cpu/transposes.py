@@ -1,7 +1,5 @@
 """Transposes square tiles in registers, for kernels that read along one axis and write another."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from eyas.compiler.targets.kernel.builder import KernelBuilder

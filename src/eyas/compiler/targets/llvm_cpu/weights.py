@@ -1,7 +1,5 @@
 """The layouts of weights. Each depends only on the weights, so all their readers share one copy."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction

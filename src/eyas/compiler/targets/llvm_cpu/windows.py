@@ -1,7 +1,5 @@
 """Depthwise convolution and pooling over small windows, with channels along the lanes."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from contextlib import ExitStack

@@ -1,7 +1,5 @@
 """The schedule for a convolution by Winograd's method, whose transformed tiles stay in cache."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.flow.ops import KernelFunction

@@ -1,7 +1,5 @@
 """Chooses how a convolution uses Winograd's method, if at all."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import math

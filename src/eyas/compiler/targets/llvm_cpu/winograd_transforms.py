@@ -4,8 +4,6 @@ Two axes take two passes, the second in place. That way few streams of memory ar
 nothing spills.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 Only a test records them. Any other import leaves them out.
 """
 
-from __future__ import annotations
-
 from typing import Final
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Modules, functions and calls."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from eyas.compiler.frontends.mlir.node import Node

@@ -1,7 +1,5 @@
 """The ops with which IREE's tests keep a compiler from folding."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.mlir.node import Node
 from eyas.compiler.frontends.mlir.registry import Results, imports
 from eyas.compiler.frontends.mlir.syntax.parser import Parser, custom_form

@@ -1,7 +1,5 @@
 """The ops of the affine dialect that compute indices."""
 
-from __future__ import annotations
-
 import itertools
 from functools import partial, reduce
 

@@ -1,9 +1,7 @@
 """The arith dialect, on scalars and on tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Final, TypeAlias
+from typing import Final
 
 import numpy as np
 
@@ -24,7 +22,7 @@ from eyas.compiler.ir.text.scanner import END_OF_WORD, token
 from eyas.format.dtypes import DType
 
 # Takes the builder, then the operands.
-Function: TypeAlias = Callable[..., Value]
+type Function = Callable[..., Value]
 
 _INDEX: Final = token(rf"(-?\d{{1,18}}+)\s*+:\s*+index{END_OF_WORD}")
 

@@ -1,7 +1,5 @@
 """The complex dialect. Most of its ops are StableHLO's under other names."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Final
 

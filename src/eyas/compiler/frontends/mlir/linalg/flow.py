@@ -1,7 +1,5 @@
 """The ops on whole tensors that IREE's own input may hold besides linalg."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Final
 

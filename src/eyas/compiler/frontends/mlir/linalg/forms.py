@@ -1,7 +1,5 @@
 """Pieces of custom syntax that several of these dialects share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Final
 

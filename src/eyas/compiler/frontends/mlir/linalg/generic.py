@@ -1,7 +1,5 @@
 """The linalg ops that have a body, and the syntax of all structured ops."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Final

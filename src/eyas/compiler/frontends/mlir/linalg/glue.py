@@ -1,7 +1,5 @@
 """What converters leave around linalg: global constants, hints, and casts of signedness."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Final
 

@@ -1,7 +1,5 @@
 """The loops of a structured op, and its operands as tensors with an axis for each loop."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final, NamedTuple

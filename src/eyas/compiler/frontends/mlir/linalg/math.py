@@ -1,7 +1,5 @@
 """The math dialect, on scalars and on tensors."""
 
-from __future__ import annotations
-
 import math
 from typing import Final
 

@@ -1,7 +1,5 @@
 """The named ops of linalg. In the generic form they come with a body, which their name implies."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Final
 

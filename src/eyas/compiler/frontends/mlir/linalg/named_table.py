@@ -4,8 +4,6 @@ In a window op, each of the letters d, h and w in the first operand stands for a
 stride plus a tap times its dilation. In the second it is the tap, and in the output the position.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Final

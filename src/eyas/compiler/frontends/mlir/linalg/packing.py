@@ -1,7 +1,5 @@
 """pack and unpack, which cut some axes of a tensor into tiles and put the tiles' axes last."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass
 

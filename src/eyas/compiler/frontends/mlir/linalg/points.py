@@ -1,7 +1,5 @@
 """Values at all the points of an iteration space. See `Points`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce

@@ -1,7 +1,5 @@
 """Undoes the detour that a tensor makes through the axes of a loop nest."""
 
-from __future__ import annotations
-
 from eyas.compiler.graph import ops
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.ir.core import Value

@@ -1,7 +1,5 @@
 """Reduces the value of a body along some loops, with the fastest core op that can."""
 
-from __future__ import annotations
-
 import math
 import string
 from collections.abc import Mapping, Sequence

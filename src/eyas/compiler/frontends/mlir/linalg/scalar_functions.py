@@ -1,7 +1,5 @@
 """The functions that linalg's named ops apply. Each stands for another op by element type."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Final
 

@@ -4,13 +4,10 @@ In a body that is applied to elements, each point goes its own way. There a bran
 sides and selects, and a loop runs until it has ended at every point.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeAlias
 
 from eyas.compiler.frontends.mlir.items import Item, are_alike, flattened, rebuilt
 from eyas.compiler.frontends.mlir.linalg import forms
@@ -35,9 +32,9 @@ from eyas.compiler.ir.dims import Dim
 from eyas.compiler.ir.types import TensorType
 from eyas.format.dtypes import DType
 
-Branch: TypeAlias = Callable[[], Sequence[Item]]
+type Branch = Callable[[], Sequence[Item]]
 # Takes the loop, which it must give its exit, and the carried items. Gives the next ones.
-Step: TypeAlias = Callable[[LoopBuilder, list[Item]], Sequence[Item]]
+type Step = Callable[[LoopBuilder, list[Item]], Sequence[Item]]
 
 
 def _expect_alike(node: Node, first: Sequence[Item], second: Sequence[Item]) -> None:
@@ -54,7 +51,9 @@ def _selected(
     b: GraphBuilder, node: Node, condition: Value, if_true: Sequence[Item], if_false: Sequence[Item]
 ) -> list[Item]:
     _expect_alike(node, if_true, if_false)
-    chosen = map(partial(b.select, condition), flattened(if_true), flattened(if_false))
+    chosen = map(
+        partial(b.select, condition), flattened(if_true), flattened(if_false), strict=False
+    )
     return rebuilt(if_true, chosen)
 
 
@@ -211,7 +210,10 @@ def forall(b: GraphBuilder, node: Node) -> Results:
     operands, keys = itertools.count(), ("LowerBound", "UpperBound", "Step")
     bounds = [forms.mixed(node, f"static{key}", operands, signed=True) for key in keys]
     node.expect(len({*map(len, bounds)}) == 1, "each index needs two bounds and a step")
-    counts, body = list(map(partial(_trip_count, b), *bounds)), _sequential(node, len(bounds[0]))
+    counts, body = (
+        list(map(partial(_trip_count, b), *bounds, strict=False)),
+        _sequential(node, len(bounds[0])),
+    )
 
     def step(loop: LoopBuilder, items: list[Item]) -> Sequence[Item]:
         loop.exit_unless(dims.product(counts) - 1 - loop.iteration)

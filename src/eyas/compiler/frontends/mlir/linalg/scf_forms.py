@@ -1,7 +1,5 @@
 """The custom syntax of the scf dialect, and of cf.assert."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.mlir.linalg import forms
 from eyas.compiler.frontends.mlir.syntax.parser import Parser, custom_form, terminators
 from eyas.compiler.frontends.mlir.syntax.source import TERMINATORS, SourceOp, SourceValue

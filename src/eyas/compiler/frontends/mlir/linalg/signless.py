@@ -1,9 +1,6 @@
 """Arithmetic on MLIR's signless integers, which are imported as signed ones."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TypeAlias
 
 from eyas.compiler.graph import folding, ops
 from eyas.compiler.graph.builder import GraphBuilder
@@ -14,7 +11,7 @@ from eyas.compiler.ir import dims
 from eyas.compiler.ir.core import Value
 from eyas.format.dtypes import DType, Kind
 
-Unary: TypeAlias = Callable[[GraphBuilder, Value], Value]
+type Unary = Callable[[GraphBuilder, Value], Value]
 
 
 def signed(b: GraphBuilder, x: Value) -> Value:

@@ -1,7 +1,5 @@
 """The ops of the tensor dialect that read or replace a part of a tensor."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Final
 

@@ -1,10 +1,7 @@
 """Computes a structured op from its indexing maps and its body."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from eyas.compiler.frontends.mlir.items import Item, flattened, rebuilt
 from eyas.compiler.frontends.mlir.linalg.loop_nest import LoopNest
@@ -20,7 +17,7 @@ from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.types import TensorType
 
 # Takes an element of each operand, inputs first, and gives the new element of each output.
-Body: TypeAlias = Callable[[Sequence[Item]], Sequence[Item]]
+type Body = Callable[[Sequence[Item]], Sequence[Item]]
 
 
 @dataclass

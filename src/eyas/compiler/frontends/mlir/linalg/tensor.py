@@ -1,7 +1,5 @@
 """The ops of the tensor dialect that make tensors and change their shapes."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 
@@ -107,10 +105,10 @@ def pad(b: GraphBuilder, node: Node) -> Results:
     def padded(part: Value, fill: Value) -> Value:
         if (element := single_element(b, fill)) is not None:
             return pad_or_crop(b, part, low, high, element)
-        inner = list(map(b.sub, loop_indices(b, shape), low))
+        inner = list(map(b.sub, loop_indices(b, shape), low, strict=False))
         return b.select(is_inside(b, inner, x.shape), pad_or_crop(b, part, low, high), fill)
 
-    return rebuilt([x], map(padded, flattened([x]), _generated(b, node, shape)))
+    return rebuilt([x], map(padded, flattened([x]), _generated(b, node, shape), strict=False))
 
 
 @imports("tensor.cast", "flow.tensor.clone", "flow.tensor.tie_shape")

@@ -1,9 +1,7 @@
 """The graph ops that a body turned into: what they depend on, and building them again."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Final, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple
 
 from eyas.compiler.frontends.mlir.linalg.points import unbroadcast
 from eyas.compiler.graph import ops
@@ -13,7 +11,7 @@ from eyas.compiler.ir.types import TensorType
 from eyas.format.dtypes import DType, Kind
 
 # A variable, or the name of an op and patterns for its operands.
-Pattern: TypeAlias = str | tuple[Any, ...]
+type Pattern = str | tuple[Any, ...]
 
 
 def _unless_nan(x: str, other: str) -> Pattern:

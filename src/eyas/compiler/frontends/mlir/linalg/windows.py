@@ -1,7 +1,5 @@
 """Recognises convolution and pooling by their indices, whatever the order of the axes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

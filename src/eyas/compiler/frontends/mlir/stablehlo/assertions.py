@@ -1,7 +1,5 @@
 """Shape assertions, annotations that change no value, and the ops that are refused on purpose."""
 
-from __future__ import annotations
-
 import re
 from typing import Final
 

@@ -1,7 +1,5 @@
 """The scalar regions of reductions, scatters and sorts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from eyas.compiler.frontends.mlir.items import Item, flattened, rebuilt
@@ -58,5 +56,5 @@ def of_one_shape(b: GraphBuilder, node: Node, operands: Sequence[Number]) -> lis
     node.expect(len({x.rank for x in operands}) == 1, "expected operands of one shape")
     shape = operands[0].shape
     for x in operands:
-        shape = tuple(map(b.same_size, shape, x.shape))
+        shape = tuple(map(b.same_size, shape, x.shape, strict=False))
     return [partwise(lambda part: b.reshape(part, shape), x) for x in operands]

@@ -1,7 +1,5 @@
 """Products and convolutions."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from functools import partial

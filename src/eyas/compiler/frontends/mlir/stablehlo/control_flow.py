@@ -1,7 +1,5 @@
 """Branches, loops, composites, tuples and tokens."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from functools import partial
@@ -96,7 +94,7 @@ def _switch(b: GraphBuilder, node: Node, index: Value) -> list[Item]:
         values = run(last)
         for region in range(last):
             taken = partial(b.select, b.apply("eq", index, region))
-            values = list(map(taken, run(region), values))
+            values = list(map(taken, run(region), values, strict=False))
         return rebuilt(models, values)
     chosen = b.bind_size(index, "$" + fresh("branch"))
     chosen = conditions.select(chosen, chosen, last)

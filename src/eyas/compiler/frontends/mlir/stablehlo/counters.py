@@ -1,7 +1,5 @@
 """Finds the counters of `while` loops, so that the host program can count in sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Final, NamedTuple
 

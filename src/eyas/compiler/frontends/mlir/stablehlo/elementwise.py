@@ -1,12 +1,10 @@
 """The elementwise ops of StableHLO and CHLO."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Final, TypeAlias
+from typing import Final
 
 from eyas.compiler.frontends.mlir.node import Node
 from eyas.compiler.frontends.mlir.registry import imports
@@ -30,7 +28,7 @@ from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.types import TensorType
 from eyas.format.dtypes import DType, Kind
 
-Function: TypeAlias = Callable[..., Number]
+type Function = Callable[..., Number]
 
 
 @dataclass(frozen=True)
@@ -182,7 +180,7 @@ def _aligned(b: GraphBuilder, node: Node, count: int, scalars: Sequence[int] = (
         return operands
     for i in shaped:
         node.expect(operands[i].rank == len(shape), "the operands must have one shape")
-        shape = tuple(map(b.same_size, shape, operands[i].shape))
+        shape = tuple(map(b.same_size, shape, operands[i].shape, strict=False))
     return [partwise(lambda part: b.reshape(part, shape), x) if x.rank else x for x in operands]
 
 

@@ -1,7 +1,5 @@
 """The custom forms of StableHLO and CHLO ops."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Final
 

@@ -1,7 +1,5 @@
 """Ops whose indices come from data. A read is clamped, and a write out of range is dropped."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -53,7 +51,7 @@ def _starts(b: GraphBuilder, node: Node, first: int, x: Value, shape: Shape) -> 
     starts = node.tensors(first)
     fits = len(starts) == len(shape) == x.rank and not any(start.rank for start in starts)
     node.expect(fits, "each axis needs one size and one start of rank 0")
-    lasts = map(partial(_last_start, b), x.shape, shape)
+    lasts = map(partial(_last_start, b), x.shape, shape, strict=False)
     return [
         b.sizes(0) if last == 0 else clamp(b, _as_index(b, node, start), 0, last)
         for start, last in zip(starts, lasts, strict=True)
@@ -166,7 +164,7 @@ def scatter(b: GraphBuilder, node: Node) -> Results:
     layout = _layout(b, node, extents, node.tensor(count), numbers)
     node.expect(len(given) == len(layout.index_shape), "the updates have the wrong rank")
     window = [given[axis] for axis in layout.window_axes]
-    shape = tuple(map(b.same_size, given, layout.shape_with(window)))
+    shape = tuple(map(b.same_size, given, layout.shape_with(window), strict=False))
     starts = dict(layout.starts)
     for axis, size in zip(layout.sliced_axes, window, strict=True):
         last = _last_start(b, extents[axis], size)

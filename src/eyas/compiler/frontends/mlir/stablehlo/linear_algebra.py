@@ -1,7 +1,5 @@
 """Fourier transforms, solves and factorisations, with the LAPACK calls that JAX makes on a CPU."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from eyas.compiler import limits
@@ -38,7 +36,10 @@ def fourier_transform(b: GraphBuilder, node: Node) -> Number:
     sizes = (*lengths[:-1], lengths[-1] // 2 + 1) if kind == "IRFFT" and lengths[-1] else lengths
     first = x.rank - len(lengths)
     message = "an axis of size {0} does not fit the length, which needs {1}"
-    shape = (*x.shape[:first], *map(partial(b.same_size, message=message), x.shape[first:], sizes))
+    shape = (
+        *x.shape[:first],
+        *map(partial(b.same_size, message=message), x.shape[first:], sizes, strict=False),
+    )
     x = partwise(lambda part: b.reshape(part, shape), x)
     x = fft.real_fft(b, x) if kind == "RFFT" else x
     transform = fft.inverse_fft if kind[0] == "I" else fft.fft

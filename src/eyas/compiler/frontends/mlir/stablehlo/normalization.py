@@ -1,7 +1,5 @@
 """Batch normalisation."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.mlir.node import Node
 from eyas.compiler.frontends.mlir.registry import Results, imports
 from eyas.compiler.graph.builder import GraphBuilder

@@ -1,7 +1,5 @@
 """Reductions, windows and sorts."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.mlir.items import flattened, rebuilt
 from eyas.compiler.frontends.mlir.node import Node
 from eyas.compiler.frontends.mlir.registry import Results, imports

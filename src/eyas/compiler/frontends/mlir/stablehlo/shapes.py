@@ -1,7 +1,5 @@
 """Constants, and the ops that move elements by fixed rules. Each has a twin for dynamic sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -127,7 +125,7 @@ def strided_slice(b: GraphBuilder, node: Node) -> Value:
         inside = dims.minimum(start, limit - start, size - limit)
         b.require(inside, "{0}:{1} is not within an axis of size {2}", start, limit, size)
     spans = (limit - start for start, limit in zip(starts, limits, strict=True))
-    return b.slice(x, starts, map(dims.ceildiv, spans, strides), strides)
+    return b.slice(x, starts, map(dims.ceildiv, spans, strides, strict=False), strides)
 
 
 def spread(b: GraphBuilder, x: Value, steps: Shape, fill: Operand = 0) -> Value:

@@ -1,7 +1,5 @@
 """Affine maps, whose results are the IR's symbolic integers."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final

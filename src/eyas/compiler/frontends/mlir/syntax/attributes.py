@@ -1,7 +1,5 @@
 """MLIR's attributes. An `array<...>` is a tuple, like a list, and a unit attribute is True."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Any, Final

@@ -1,7 +1,5 @@
 """Locations as JAX writes them: whole Python call stacks, in aliases at the end of the text."""
 
-from __future__ import annotations
-
 import re
 from typing import Final
 

@@ -1,10 +1,8 @@
 """Reads ops in MLIR's generic form, and in the custom forms that dialects register."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
-from typing import Final, TypeAlias
+from typing import Final
 
 from eyas.compiler.frontends.mlir.syntax.attributes import SourceAttributeReader
 from eyas.compiler.frontends.mlir.syntax.locations import SourceLocationReader
@@ -15,7 +13,7 @@ from eyas.compiler.ir.text.scanner import END_OF_WORD, IDENTIFIER, SPACE, abbrev
 from eyas.compiler.ir.types import Type
 
 # Reads what follows the name of an op, less its location, and fills the op in.
-CustomForm: TypeAlias = Callable[["Parser", SourceOp], None]
+type CustomForm = Callable[[Parser, SourceOp], None]
 
 CUSTOM_FORMS: Final[dict[str, CustomForm]] = {}
 MAX_RESULTS: Final = 100_000

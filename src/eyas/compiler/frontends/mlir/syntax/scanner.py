@@ -1,7 +1,5 @@
 """The scanner, with what reading other people's dialects needs."""
 
-from __future__ import annotations
-
 import re
 from typing import Final, NoReturn
 

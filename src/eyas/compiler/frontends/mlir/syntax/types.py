@@ -3,8 +3,6 @@
 A `?` is the size `DYNAMIC`, `index` is i64, and a signed or signless integer is signed.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass

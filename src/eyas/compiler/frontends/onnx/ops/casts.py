@@ -1,7 +1,5 @@
 """Changes of element type."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.onnx.node import Node
 from eyas.compiler.frontends.onnx.registry import imports
 from eyas.compiler.graph.builder import GraphBuilder

@@ -1,7 +1,5 @@
 """Branches and loops."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 
@@ -52,7 +50,7 @@ def loop(b: GraphBuilder, node: Node) -> Results:
 
     def body(iteration: Dim, carried: Sequence[Item]) -> Step:
         scalars = b.sizes(iteration), b.constant(True)
-        inputs = [*map(partial(_as_declared, b), scalars, graph.input), *carried]
+        inputs = [*map(partial(_as_declared, b), scalars, graph.input, strict=False), *carried]
         results = node.context.inline_graph(graph, node.scope, inputs)
         goes_on, *outputs = _tensors(node, [results[0], *results[1 + count :]])
         node.expect(goes_on.dtype is DType.BOOL, f"its condition cannot be {goes_on.type}")

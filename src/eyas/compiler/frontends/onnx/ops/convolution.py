@@ -1,7 +1,5 @@
 """Convolutions. ONNX puts channels first."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import reduce
 

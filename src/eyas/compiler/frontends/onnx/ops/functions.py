@@ -1,7 +1,5 @@
 """Ops that are imported through the functions by which the standard defines them."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.frontends.onnx.node import Node

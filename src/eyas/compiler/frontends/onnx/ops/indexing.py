@@ -1,7 +1,5 @@
 """Ops whose indices come from data."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.onnx.node import Node
 from eyas.compiler.frontends.onnx.registry import imports
 from eyas.compiler.graph.builder import GraphBuilder, replaced

@@ -1,7 +1,5 @@
 """Matrix products and convolutions of quantised tensors, summed exactly in i32."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.onnx.node import Node
 from eyas.compiler.frontends.onnx.ops import convolution
 from eyas.compiler.frontends.onnx.registry import imports

@@ -1,7 +1,5 @@
 """Matrix products."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.frontends.onnx.node import Node

@@ -1,7 +1,5 @@
 """The activations that an attribute can name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Final
 

@@ -1,7 +1,5 @@
 """Counting runs of tokens."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 from typing import Final
 

@@ -1,7 +1,5 @@
 """Softmax and the norms."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.onnx.node import Node
 from eyas.compiler.frontends.onnx.registry import Results, imports
 from eyas.compiler.graph.builder import GraphBuilder

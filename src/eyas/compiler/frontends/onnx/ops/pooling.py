@@ -1,7 +1,5 @@
 """Pools. ONNX puts channels first."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.onnx.node import Node
 from eyas.compiler.frontends.onnx.ops import window_attributes
 from eyas.compiler.frontends.onnx.registry import Results, imports

@@ -1,7 +1,5 @@
 """Linear quantisation."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.onnx.node import Node
 from eyas.compiler.frontends.onnx.ops.casts import cast_to
 from eyas.compiler.frontends.onnx.registry import Results, imports

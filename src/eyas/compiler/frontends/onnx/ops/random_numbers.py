@@ -1,7 +1,5 @@
 """Random ops. A module has no state, so each call with the same inputs draws the same numbers."""
 
-from __future__ import annotations
-
 import numpy as np
 import xxhash
 

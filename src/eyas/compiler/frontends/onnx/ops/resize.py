@@ -1,7 +1,5 @@
 """Resize, and its forerunner Upsample. Each axis is resampled in turn."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce

@@ -1,7 +1,5 @@
 """Ops that read an image at coordinates that come from data."""
 
-from __future__ import annotations
-
 import math
 from functools import reduce
 from typing import NamedTuple

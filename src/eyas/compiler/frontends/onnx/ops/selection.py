@@ -1,7 +1,5 @@
 """Ops that choose elements by their values."""
 
-from __future__ import annotations
-
 import math
 from typing import Final
 

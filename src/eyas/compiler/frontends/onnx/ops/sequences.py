@@ -1,7 +1,5 @@
 """Ops on sequences and optionals."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.frontends.onnx import sequences

@@ -1,7 +1,5 @@
 """Ops that read a shape or rearrange axes."""
 
-from __future__ import annotations
-
 from functools import reduce
 
 from eyas.compiler.frontends.onnx.node import Node

@@ -1,7 +1,5 @@
 """Fourier transforms and filter banks. A last axis of 2 holds real and imaginary parts."""
 
-from __future__ import annotations
-
 from eyas.compiler import limits
 from eyas.compiler.frontends.onnx.node import Node
 from eyas.compiler.frontends.onnx.registry import imports

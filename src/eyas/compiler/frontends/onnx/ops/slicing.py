@@ -1,7 +1,5 @@
 """Ops that cut a tensor up or pad it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from eyas.compiler.frontends.onnx.node import Node

@@ -1,7 +1,5 @@
 """Ops that make a tensor from attributes or from a few numbers."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from eyas.compiler.frontends.onnx.node import Node

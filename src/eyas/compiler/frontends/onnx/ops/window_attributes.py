@@ -1,7 +1,5 @@
 """The attributes that convolutions and pools share."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.frontends.onnx.node import Node

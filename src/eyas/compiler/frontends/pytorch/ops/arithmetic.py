@@ -1,7 +1,5 @@
 """Elementwise mathematics, comparisons and logic, with PyTorch's type promotion."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Final

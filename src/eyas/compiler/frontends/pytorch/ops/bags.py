@@ -1,7 +1,5 @@
 """Embedding bags: the rows of a table, combined by groups."""
 
-from __future__ import annotations
-
 import math
 
 from eyas.compiler.frontends.pytorch.node import Node

@@ -1,7 +1,5 @@
 """Ops on complex tensors, and Fourier transforms."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Final

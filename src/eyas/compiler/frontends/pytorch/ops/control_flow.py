@@ -1,7 +1,5 @@
 """Branches, loops, and the regions that PyTorch wraps code in."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

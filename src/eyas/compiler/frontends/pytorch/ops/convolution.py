@@ -1,10 +1,7 @@
 """Convolutions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from eyas.compiler.frontends.pytorch.node import Node
 from eyas.compiler.frontends.pytorch.registry import imports
@@ -15,11 +12,10 @@ from eyas.compiler.graph.ops import Window
 from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim, Shape
 
-T = TypeVar("T")
 Steps = Sequence[int]
 
 
-def per_axis(values: Sequence[T], rank: int) -> tuple[T, ...]:
+def per_axis[T](values: Sequence[T], rank: int) -> tuple[T, ...]:
     """One value stands for all axes."""
     return tuple(values) * rank if len(values) == 1 else tuple(values)
 

@@ -1,7 +1,5 @@
 """The backward ops of Core ATen that PyTorch has no decomposition for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

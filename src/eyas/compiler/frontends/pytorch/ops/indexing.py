@@ -1,7 +1,5 @@
 """Ops that read or write at indices that come from data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Final
 

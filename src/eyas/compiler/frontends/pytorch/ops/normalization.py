@@ -1,7 +1,5 @@
 """Softmax and the norms."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Python's arithmetic on symbolic numbers, where those come from, and assertions."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, Final

@@ -1,7 +1,5 @@
 """Padding. The amounts come in pairs, from the last axis backwards."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.pytorch.node import Item, Node, tensor
 from eyas.compiler.frontends.pytorch.ops.pooling import for_each_rank
 from eyas.compiler.frontends.pytorch.registry import imports

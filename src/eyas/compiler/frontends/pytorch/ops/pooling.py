@@ -1,7 +1,5 @@
 """Pools. The number of spatial axes is in an op's name."""
 
-from __future__ import annotations
-
 import math
 from functools import partial, reduce
 from typing import NamedTuple

@@ -1,10 +1,8 @@
 """Reductions, scans and sorts."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import Final, TypeAlias
+from typing import Final
 
 import numpy as np
 
@@ -17,7 +15,7 @@ from eyas.compiler.ir.core import Value
 from eyas.compiler.ir.dims import Dim
 from eyas.format.dtypes import DType
 
-Axes: TypeAlias = int | Sequence[int] | None
+type Axes = int | Sequence[int] | None
 
 _COMBINERS: Final = {
     **dict.fromkeys(("sum", "cumsum"), "add"),

@@ -1,9 +1,7 @@
 """Interpolation: to another size, or at the points of a grid."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
-from typing import Final, NamedTuple, TypeAlias
+from typing import Final, NamedTuple
 
 from eyas.compiler.frontends.pytorch.node import Node
 from eyas.compiler.frontends.pytorch.ops.pooling import for_each_rank
@@ -28,7 +26,7 @@ _KERNELS: Final = {
 }
 
 
-Scales: TypeAlias = Sequence[float | None] | None
+type Scales = Sequence[float | None] | None
 
 
 class _Axis(NamedTuple):

@@ -1,7 +1,5 @@
 """Looking values up in a sorted list."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.pytorch.node import Item, Node, tensor
 from eyas.compiler.frontends.pytorch.registry import imports
 from eyas.compiler.graph.builder import GraphBuilder

@@ -1,7 +1,5 @@
 """Ops that rearrange a tensor, convert it or leave it as it is."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from eyas.compiler.frontends.pytorch.node import Node, axis_of

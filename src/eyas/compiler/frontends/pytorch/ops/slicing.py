@@ -1,7 +1,5 @@
 """Ops that read or replace a regular part of a tensor."""
 
-from __future__ import annotations
-
 from itertools import accumulate
 
 from eyas.compiler.frontends.pytorch.node import Node, axis_of

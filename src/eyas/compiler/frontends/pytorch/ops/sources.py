@@ -1,7 +1,5 @@
 """Ops that make a tensor from numbers. Their options only decide its type, which is traced."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.pytorch.node import Item, Node, tensor
 from eyas.compiler.frontends.pytorch.registry import imports
 from eyas.compiler.graph.builder import GraphBuilder

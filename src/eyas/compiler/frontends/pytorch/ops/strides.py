@@ -1,7 +1,5 @@
 """Ops that speak of memory. A tensor counts as laid out the way that it was when traced."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import reduce
 from typing import Any

@@ -1,7 +1,5 @@
 """The fused layers that `nn.MultiheadAttention` and `nn.TransformerEncoderLayer` call for speed."""
 
-from __future__ import annotations
-
 from typing import Any, Final
 
 from eyas.compiler.frontends.pytorch.node import Node

@@ -1,7 +1,5 @@
 """The angle of a point, with the special cases of C's atan2."""
 
-from __future__ import annotations
-
 import math
 
 from eyas.compiler.targets.kernel.math import coefficients

@@ -1,7 +1,5 @@
 """The error function, and GELU. Both take erfc as the exponential of a polynomial."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """exp and its kin. Each writes its argument as n ln(2) + r, with r within ln(2) / 2 of zero."""
 
-from __future__ import annotations
-
 import math
 from typing import Final
 

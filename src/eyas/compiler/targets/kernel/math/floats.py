@@ -1,7 +1,5 @@
 """The layout of f32 and f64, and the float ops that take only a few instructions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The integer ops that LLVM leaves undefined for some operands, defined for all."""
 
-from __future__ import annotations
-
 from eyas.compiler.targets.kernel.values import Val
 
 

@@ -1,7 +1,5 @@
 """Logarithms. With x = 2^k (1 + f) and s = f / (2 + f), log(x) = k ln(2) + 2 atanh(s)."""
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 

@@ -1,14 +1,10 @@
 """Sums and products without rounding error: the result, and what rounding took from it."""
 
-from __future__ import annotations
-
-from typing import TypeAlias
-
 from eyas.compiler.targets.kernel.machine import Machine
 from eyas.compiler.targets.kernel.math.floats import bits_of, from_bits
 from eyas.compiler.targets.kernel.values import Val
 
-Pair: TypeAlias = tuple[Val, Val]
+type Pair = tuple[Val, Val]
 
 
 def exact_sum(large: Val, small: Val) -> Pair:

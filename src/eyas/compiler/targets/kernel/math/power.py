@@ -1,7 +1,5 @@
 """x to the power y, with the special cases of C's pow."""
 
-from __future__ import annotations
-
 import math
 
 from eyas.compiler.targets.kernel.machine import Machine

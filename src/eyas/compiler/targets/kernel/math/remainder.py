@@ -1,7 +1,5 @@
 """The exact remainder of two floats, as C's fmod."""
 
-from __future__ import annotations
-
 import math
 
 from eyas.compiler.targets.kernel.math import floats

@@ -1,7 +1,5 @@
 """Code that is long or rarely run, emitted once for a unit and called from its kernels."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from eyas.compiler.targets.kernel.values import Val

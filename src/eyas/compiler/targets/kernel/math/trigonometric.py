@@ -1,10 +1,8 @@
 """sin, cos and tan. Each writes |x| as n pi / 2 + r, with r within pi / 4 of zero."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
-from typing import Final, TypeAlias
+from typing import Final
 
 from eyas.compiler.targets.kernel.machine import Machine
 from eyas.compiler.targets.kernel.math import coefficients
@@ -27,7 +25,7 @@ _HUGE: Final = 2.0**20
 _I128: Final = Ty("i", 128)
 
 # Gives the function of |x| from the low bits of n, and r.
-_Finish: TypeAlias = Callable[[Val, Pair], Val]
+type _Finish = Callable[[Val, Pair], Val]
 
 
 def sin(machine: Machine, x: Val) -> Val:

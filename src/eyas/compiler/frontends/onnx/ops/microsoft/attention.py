@@ -1,7 +1,5 @@
 """Attention and rotary embeddings. Inside, tensors are [batch, heads, sequence, features]."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Final
 

@@ -1,7 +1,5 @@
 """Activations, and products with what follows them."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.onnx.node import Node
 from eyas.compiler.frontends.onnx.ops import convolution
 from eyas.compiler.frontends.onnx.ops.linear import gemm

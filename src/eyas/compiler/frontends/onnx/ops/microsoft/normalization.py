@@ -1,7 +1,5 @@
 """Layer norms, with what comes before them."""
 
-from __future__ import annotations
-
 from eyas.compiler.frontends.onnx.node import Node
 from eyas.compiler.frontends.onnx.ops.convolution import add_bias
 from eyas.compiler.frontends.onnx.ops.normalization import layer_norm, stashed

@@ -1,7 +1,5 @@
 """Ops that dequantise their inputs, compute in f32, and quantise the result."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from eyas.compiler.frontends.onnx.node import Node

@@ -1,7 +1,5 @@
 """Matrix products with quantised weights."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from eyas.compiler.frontends.onnx.node import Node
