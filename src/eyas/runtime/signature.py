@@ -67,7 +67,7 @@ class TensorSpec:
                 raise ArgumentError(f"input {self.name!r} has masked elements; fill them first")
             return np.asarray(value)
         try:
-            if hasattr(value, "__dlpack__"):
+            if hasattr(value, "__dlpack__") and not isinstance(value, np.generic):
                 return _from_dlpack(value)
             array = np.asarray(value)
         except (TypeError, ValueError, RuntimeError, BufferError) as error:

@@ -7,6 +7,7 @@ attributes, or a dict from str to attributes. Attributes are never changed in pl
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from types import UnionType
 from typing import Any, Final
 
 import xxhash
@@ -133,7 +134,7 @@ class AttributeKind[T]:
     accepts: Callable[[Any], bool]
 
 
-def _instance(description: str, classes: Any) -> AttributeKind[Any]:
+def _instance(description: str, classes: type | UnionType) -> AttributeKind[Any]:
     return AttributeKind(description, lambda value: isinstance(value, classes))
 
 
@@ -159,7 +160,7 @@ ANY: Final[AttributeKind[Any]] = _instance("anything", object)
 BOOL: Final[AttributeKind[bool]] = _instance("true or false", bool)
 INT: Final[AttributeKind[int]] = _instance("an integer", int)
 STR: Final[AttributeKind[str]] = _instance("a string", str)
-DIM: Final[AttributeKind[Dim]] = _instance("a size", Dim)
+DIM: Final[AttributeKind[Dim]] = _instance("a size", int | dims.Expr)
 DENSE: Final[AttributeKind[Dense]] = _instance("a dense constant", Dense)
 TENSOR_TYPE: Final[AttributeKind[TensorType]] = _instance("a tensor type", TensorType)
 SYMBOL_REF: Final[AttributeKind[SymbolRef]] = _instance("a symbol reference", SymbolRef)
