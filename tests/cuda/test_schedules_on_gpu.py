@@ -110,8 +110,8 @@ def test_updates_that_meet_apply_in_order(gpu, combiner, by_column):
 def test_every_scalar_op(gpu, dtype):
     chosen = [op for op in SCALAR_OPS.values() if dtype.kind in op.kinds and op.name != "select"]
 
-    def apply_all(b, *operands):
-        results = (b.apply(op.name, *operands[: op.arity]) for op in chosen)
+    def apply_all(b, x, y):
+        results = (b.apply(op.name, *(x, y, x)[: op.arity]) for op in chosen)
         return b.concat([b.convert(result, dtype) for result in results], 0)
 
     x, y = sample(2, 1, 16, dtype=dtype)

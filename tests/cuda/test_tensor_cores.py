@@ -10,7 +10,7 @@ from support.cuda_programs import (
     sample,
     tensor,
 )
-from support.programs import assert_close, build, module_bytes
+from support.programs import assert_close, build, lowered, module_bytes
 
 import eyas
 from eyas.compiler.graph import ops
@@ -179,3 +179,15 @@ def test_tf32_only_when_asked_for(gpu, is_weights):
 def test_options_that_cannot_be_had(target, message):
     with pytest.raises(eyas.ArgumentError, match=message):
         module_bytes(build(lambda b, x: b.add(x, 1), tensor(3)), [target])
+
+
+@pytest.mark.parametrize("has_activation", [False, True])
+def test_products_merge_unless_that_costs_an_epilogue(gpu, has_activation):
+    def layer(b, x):
+        first, second = (b.contract(x, b.constant(sample(20, n))) for n in (32, 48))
+        return [first, b.maximum(second, 0) if has_activation else second]
+
+    module = build(layer, tensor(M, 20))
+    products = lowered(module, ["cuda"], "graph").functions[0].body.ops(ops.Contract)
+    assert [op.result.shape[-1] for op in products] == ([32, 48] if has_activation else [80])
+    assert_gpu_agrees(gpu, module, [sample(7, 20)])

@@ -1,6 +1,7 @@
 """The scalar ops that have one right answer give that of their NumPy definition."""
 
 import re
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -104,3 +105,27 @@ def test_infinity_can_start_a_reduction_in_a_type_without_one():
 def test_complex_types_are_refused(type_of):
     with pytest.raises(UnsupportedModelError, match="complex<f32>"):
         type_of(DType.C64)
+
+
+@on_each_cpu
+@pytest.mark.parametrize("dtype", [DType.F32, DType.F64], ids=str)
+def test_a_fused_multiply_add_rounds_once(cpu, dtype):
+    numbers, bits = np.random.default_rng(0), dtype.float_limits.nmant + 1
+    # Products of short numbers end in a tie, which the least addend must decide.
+    x, y = (numbers.integers(1, 2 << bits // 2, (2, 3000)) | 1).astype(dtype.numpy)
+    z = np.where(np.arange(3000) % 2, -x * y, numbers.choice([-1, 1], 3000) * 2.0**-40)
+    operands = [x, y, z.astype(dtype.numpy)]
+
+    def rounded(*terms):
+        exact = Fraction(terms[0]) * Fraction(terms[1]) + Fraction(terms[2])
+        unit = 2 ** max(int(abs(exact)).bit_length() - bits, 0)
+        return float(round(exact / unit) * unit if unit > 1 else exact)
+
+    expected = np.array([*map(rounded, *(v.tolist() for v in operands), strict=True)], dtype.numpy)
+    assert (expected != x * y + operands[2]).sum() > 100
+    kernels = Kernels({"fma": scalar_op("fma", dtype)}, cpu, None)
+    np.testing.assert_array_equal(kernels.run("fma", *operands), expected)
+    np.testing.assert_array_equal(SCALAR_OPS["fma"].evaluate(operands), expected)
+    edges = np.array([0, -0.0, 1, -3, np.inf, -np.inf, np.nan], dtype.numpy)
+    operands = [*map(np.ravel, np.meshgrid(edges, edges, edges))]
+    check("fma", kernels.run("fma", *operands), operands)

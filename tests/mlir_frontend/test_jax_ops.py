@@ -37,6 +37,13 @@ def test_real_functions_at_the_edges():
     assert_agrees(lambda x: [f(x) for f in functions], np.append(EDGES, normal(40) * 3))
 
 
+def test_base_two():
+    def program(x, z):
+        return [f(v) for f in (lax.exp2, lax.log2) for v in (x, z)]
+
+    assert_agrees(program, np.append(EDGES, normal(40) * 3), normal(9, dtype=np.complex64))
+
+
 def test_functions_of_bits():
     def program(x, i):
         stepped = lax.bitcast_convert_type(lax.nextafter(x[:-1, None], x[None, :-1]), np.int32)

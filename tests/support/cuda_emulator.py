@@ -35,7 +35,7 @@ ASSEMBLY = re.compile(
 TYPES = ["f16", "bf16", "tf32"]
 # For each pattern, a function of cuda_instructions.c, and its options from the groups.
 INSTRUCTIONS = {
-    r"griddepcontrol|prefetch|fence|wgmma\.(fence|commit|wait)": ("nothing", lambda _: []),
+    r"griddepcontrol|fence|wgmma\.(fence|commit|wait)": ("nothing", lambda _: []),
     r"cp\.async\.cg.*\+(\d+)\], .*, 16,": ("copy", lambda offset: [offset]),
     r"cp\.async\.commit": ("commit", list),
     r"cp\.async\.wait_group (\d+)": ("wait", lambda groups: [groups]),

@@ -61,7 +61,7 @@ def branch(
         return merged.get((x, y), x)
 
     types = [
-        TensorType(tuple(map(size_for, x.shape, y.shape, strict=True)), x.dtype)
+        TensorType(tuple(map(size_for, x.shape, y.shape, strict=False)), x.dtype)
         for x, y in zip(*results, strict=True)
     ]
     for side, block in enumerate(blocks):

@@ -107,6 +107,28 @@ def _gelu(x: Array) -> Array:
     return np.asarray(x * (_in_f64(math.erfc)(x.astype(np.float64) * -math.sqrt(0.5)) / 2))
 
 
+def _exact_fma(a: float, b: float, c: float) -> float:
+    try:
+        return math.fma(a, b, c)
+    except ValueError:
+        return math.nan
+    except OverflowError:
+        return math.copysign(math.inf, a * b + c)
+
+
+def _fma(a: Array, b: Array, c: Array) -> Array:
+    if a.dtype == np.float64:
+        return np.asarray(np.vectorize(_exact_fma, otypes=[np.float64])(a, b, c))
+    # The product is exact. An inexact sum is made odd, so that it never passes for a tie.
+    product = a.astype(np.float64) * b
+    total = np.asarray(product + c)
+    rest = total - product
+    error = (product - (total - rest)) + (c - rest)
+    is_moved = (np.abs(error) > 0) & (total.view(np.int64) % 2 == 0)
+    odd = np.where(is_moved, np.nextafter(total, error * math.inf), total)
+    return np.asarray(odd, np.float32)
+
+
 def _equal_sizes(a: Dim, b: Dim) -> Dim:
     return conditions.indicator(conditions.equal(a, b))
 
@@ -115,6 +137,8 @@ _TABLE: Final = (
     ScalarOp("add", 2, NUMBERS, np.add, lambda a, b: a + b),
     ScalarOp("sub", 2, NUMBERS, np.subtract, lambda a, b: a - b),
     ScalarOp("mul", 2, NUMBERS, np.multiply, lambda a, b: a * b),
+    # a * b + c, rounded once. Without an instruction for it, an f64 product has only 100 bits.
+    ScalarOp("fma", 3, FLOATS, _fma),
     ScalarOp("div", 2, NUMBERS, _divide, _divide_sizes, cost=6),
     ScalarOp("rem", 2, NUMBERS, _remainder, lambda a, b: a - b * _divide_sizes(a, b), cost=30),
     ScalarOp("pow", 2, NUMBERS, _power, cost=120),

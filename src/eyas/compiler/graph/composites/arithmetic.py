@@ -76,6 +76,15 @@ def integer_power(b: GraphBuilder, x: Value, exponent: int) -> Value:
     return b.mul(root, root)
 
 
+def exp2(b: GraphBuilder, x: Value) -> Value:
+    return b.apply("pow", 2, x)
+
+
+def logarithm(b: GraphBuilder, x: Value, base: int = 2) -> Value:
+    """Through f64, so that a power of the base in a narrower type gives a whole number."""
+    return b.convert(b.div(b.apply("log", b.convert(x, DType.F64)), math.log(base)), x.dtype)
+
+
 def _cathetus(b: GraphBuilder, x: Value) -> Value:
     """sqrt(1 - x * x), without cancellation near 1."""
     return b.apply("sqrt", b.mul(b.sub(1, x), b.add(1, x)))

@@ -47,7 +47,7 @@ def reduce_windows_with(
     if 0 in shape:
         return [b.broadcast_to(start, shape) for start in initial]
     if combiners := reducing_combiners_of(function):
-        return list(map(partial(_pool, b, window), combiners, sources, initial, strict=True))
+        return list(map(partial(_pool, b, window), combiners, sources, initial, strict=False))
     pairs = zip(sources, initial, strict=True)
     padded = [padding.pad_or_crop(b, x, window.low, window.high, start) for x, start in pairs]
     return _fold_windows(b, function, padded, initial, _unpadded(window))
@@ -147,7 +147,7 @@ def _picked_taps(
         *element, is_inside = arguments[count + 2 :]
         stays = b.apply("and", keeps.apply(b, [*best, *element])[0], b.apply("le", 0, picked))
         choose = partial(b.select, b.apply("and", is_inside, b.apply("not", stays)))
-        return [*map(choose, [*element, tap], [*best, picked], strict=True), b.add(tap, 1)]
+        return [*map(choose, [*element, tap], [*best, picked], strict=False), b.add(tap, 1)]
 
     dtypes = [part.dtype for part in operand]
     function = ScalarFunction(b, [*dtypes, DType.I32, DType.I32, *dtypes, DType.BOOL], step)

@@ -42,7 +42,7 @@ def _interleaved(b: GraphBuilder, words: Sequence[Value], axis: int) -> Value:
 def _threefry(b: GraphBuilder, key: Value, counters: Value) -> tuple[Value, Value]:
     keys = [*_halves(b, key)]
     keys.append(b.apply("xor", b.apply("xor", *keys), _PARITY))
-    x, y = map(b.add, _halves(b, counters), keys, strict=True)
+    x, y = map(b.add, _halves(b, counters), keys, strict=False)
     for i in range(1, 6):
         for count in _ROTATIONS[(i - 1) % 2]:
             x = b.add(x, y)

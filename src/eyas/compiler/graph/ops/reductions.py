@@ -80,7 +80,7 @@ class ReduceWindow(Combining, WindowOp):
 
     @property
     def element_cost(self) -> Dim:
-        return dims.product(map(dims.minimum, self.sizes, self.source.shape[1:-1], strict=True))
+        return dims.product(map(dims.minimum, self.sizes, self.source.shape[1:-1], strict=False))
 
     def result_type(self) -> TensorType:
         return self.of_shape((*self.checked_positions(), self.source.shape[-1]))

@@ -1,5 +1,6 @@
 """Makes one wide product of those that share their left operand, as queries, keys and values do."""
 
+import itertools
 from collections import defaultdict
 from typing import Final
 
@@ -10,13 +11,13 @@ from eyas.compiler.graph.builder import GraphBuilder, replaced
 from eyas.compiler.graph.ops.views import resolve_views
 from eyas.compiler.graph.passes.narrow_products import through_view
 from eyas.compiler.graph.passes.prepare_anchors import borders_softmax
+from eyas.compiler.ir import dims, location
 from eyas.compiler.ir.builtin import Function
 from eyas.compiler.ir.core import Op, Value
-from eyas.compiler.ir.dims import Dim
 from eyas.compiler.ir.indices import flatten, index_over
 from eyas.compiler.ir.rewrite import remove_dead_ops
 from eyas.compiler.ir.types import TensorType
-from eyas.format.dtypes import Array
+from eyas.format.dtypes import Array, DType
 
 # Each part then starts at a whole vector, of any type.
 _COLUMN_MULTIPLE: Final = 16
@@ -70,42 +71,49 @@ def _has_plain_weights(op: ops.Contract) -> bool:
 
 def _merge(group: list[ops.Contract]) -> None:
     """Conversions and biases merge too. Any other epilogue would become a dispatch of its own."""
-    first = group[0]
-    assert first.block is not None
-    b, parts = GraphBuilder(first.block, first, first.location), [op.result for op in group]
-    weights = b.constant(np.concatenate([_constant(op.rhs) for op in group], -1))
-    shape = replaced(first.result.shape, -1, weights.shape[-1])
-    whole = b.emit(ops.Contract, [first.lhs, weights], TensorType(shape, first.result.dtype))
-    while True:
-        users = [part.users[0] if part.user_count == 1 else None for part in parts]
-        biases = [_bias(part, user) for part, user in zip(parts, users, strict=True)]
-        converted = [user.result for user in users if isinstance(user, ops.Convert)]
-        if len(converted) == len(parts) and len({value.dtype for value in converted}) == 1:
-            whole, parts = b.convert(whole, converted[0].dtype), converted
-        elif any(bias is not None for bias in biases):
-            columns = []
-            for i, (user, bias) in enumerate(zip(users, biases, strict=True)):
-                nothing = np.full((), -0.0, whole.dtype.numpy)
-                width = parts[i].tensor.shape[-1]
-                assert isinstance(width, int)
-                columns.append(np.broadcast_to(nothing if bias is None else bias, width))
-                parts[i] = parts[i] if user is None or bias is None else user.result
-            whole = b.add(whole, b.constant(np.concatenate(columns)))
-        else:
-            break
+    parts = [op.result for op in group]
+    # Each is the type to convert to, or the bias to add.
+    epilogue: list[DType | Array] = []
+    while step := _next_step(parts):
+        epilogue.append(step[0])
+        parts = step[1]
     if any(isinstance(user, ops.Pointwise) for part in parts for user in part.users):
         return
-    start: Dim = 0
-    for part in parts:
+    first = group[0]
+    assert first.block is not None
+    b = GraphBuilder(first.block, first, location.fuse([op.location for op in group]))
+    matrices = [w.value.array for op in group if isinstance(w := op.rhs.producer, ops.Constant)]
+    weights = b.constant(np.concatenate(matrices, -1))
+    shape = replaced(first.result.shape, -1, weights.shape[-1])
+    whole = b.emit(ops.Contract, [first.lhs, weights], TensorType(shape, first.result.dtype))
+    for x in epilogue:
+        whole = b.convert(whole, x) if isinstance(x, DType) else b.add(whole, b.constant(x))
+    widths = [_width(part) for part in parts]
+    starts = itertools.accumulate(widths[:-1], initial=0)
+    slices = [b.slice_axis(whole, whole.rank - 1, *x) for x in zip(starts, widths, strict=True)]
+    for part, replacement in zip(parts, slices, strict=True):
         assert part.producer is not None
-        part.producer.replace([b.slice_axis(whole, whole.rank - 1, start, part.shape[-1])])
-        start += part.shape[-1]
+        part.producer.replace([replacement])
 
 
-def _constant(value: Value) -> Array:
-    array = folding.constant_of(value)
-    assert array is not None
-    return array
+def _next_step(parts: list[Value]) -> tuple[DType | Array, list[Value]] | None:
+    """What can be done to all parts at once, and what they then are."""
+    users = [part.users[0] if part.user_count == 1 else None for part in parts]
+    converted = [user.result for user in users if isinstance(user, ops.Convert)]
+    if len(converted) == len(parts) and len({value.dtype for value in converted}) == 1:
+        return converted[0].dtype, converted
+    columns, sums = [], []
+    for part, user in zip(parts, users, strict=True):
+        bias = _bias(part, user)
+        # Adding a positive zero would change a negative one.
+        added = np.full((), -0.0, part.dtype.numpy) if bias is None else bias
+        columns.append(np.broadcast_to(added, _width(part)))
+        sums.append(part if user is None or bias is None else user.result)
+    return None if sums == parts else (np.concatenate(columns), sums)
+
+
+def _width(part: Value) -> int:
+    return dims.estimate(part.shape[-1])
 
 
 def _bias(part: Value, user: Op | None) -> Array | None:

@@ -49,7 +49,6 @@ def contraction(product: Product, plan: Plan, *, is_packed: bool) -> list[Stage]
         )
         share = dims.ceildiv(steps, splits)
         tiled.multiply(ix.value(part * share), ix.value(dims.minimum((part + 1) * share, steps)))
-        c.near_end()
 
         def keep(row: Dim, column: Dim, lanes: Lanes, total: Val) -> Callable[[], None]:
             offset = flatten((part, batch, row, column), (splits, *shape))
@@ -84,7 +83,6 @@ def contraction(product: Product, plan: Plan, *, is_packed: bool) -> list[Stage]
         conditions=plan.conditions,
         resident=tile.resident,
         generation=plan.generation,
-        is_product=True,
     )
     second = dataclasses.replace(
         map_stage(f"{plan.name}_sum", results, lanes_for(product.columns), add_up),

@@ -59,19 +59,9 @@ def _list(first: int, count: int) -> str:
     return "{" + ", ".join(f"${first + i}" for i in range(count)) + "}"
 
 
-# Overlapping launches
-
-
-def let_next_kernel_start(b: KernelBuilder) -> None:
-    _emit(b, "griddepcontrol.launch_dependents")
-
-
 def await_earlier_kernels(b: KernelBuilder) -> None:
+    """A launch may overlap the end of the one in front of it, until this."""
     _emit(b, "griddepcontrol.wait")
-
-
-def prefetch(address: Val) -> None:
-    _emit(address.builder, "prefetch.global.L2 [$0]", operands=[address])
 
 
 # Background copies

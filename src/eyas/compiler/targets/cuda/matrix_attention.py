@@ -41,8 +41,7 @@ _MOST_KEPT_KEYS: Final = 256
 _USUAL_KEPT_KEYS: Final = 128
 _CHUNK_KEYS: Final = 64
 _STEP: Final = 16  # The depth of one multiplication.
-_WARPS = 4
-_RESIDENT = 1
+_WARPS: Final = 4
 _QUAD: Final = 4  # The lanes that share a row.
 
 
@@ -74,7 +73,6 @@ def matrix_attention(first: Product, second: Product, gpu: GpuDescription) -> li
             functools.partial(schedule.emit, grid=grid),
             schedule.shared_bytes,
             conditions=(condition,),
-            resident=_RESIDENT,
         )
         for name, schedule, condition in (
             ("attend_kept", whole, fits),

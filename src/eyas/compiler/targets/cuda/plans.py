@@ -49,7 +49,7 @@ WARPGROUP_TILES: Final = {
 _FEW_ROWS: Final = 4
 _MOST_SPLITS: Final = 32
 _LEAST_SPLIT_DEPTH: Final = 128
-_REGISTERS: Final = 1 << 16
+_LARGEST_SPLIT_TILE: Final = 64 * 64
 _HOPPER_SHARED_BYTES: Final = 227 << 10
 
 
@@ -140,7 +140,7 @@ def _cheapest(product: Product, gpu: GpuDescription, tiles: dict[AnyTile, str]) 
     # A tile that is more than half empty loses to a smaller one.
     plans = [
         _with_enough_blocks(product, gpu, name, tile, 4 * _LEAST_SPLIT_DEPTH)
-        if name != "large" and name != "large_own"
+        if tile.rows * tile.columns <= _LARGEST_SPLIT_TILE
         else Plan(name, tile)
         for number, (name, tile) in enumerate(named)
         if not number or (2 * most_rows > tile.rows and 2 * most_columns > tile.columns)

@@ -39,7 +39,6 @@ class Stage:
     # spills to fit a few more.
     resident: int = 1
     generation: Generation = Generation.ALL
-    is_product: bool = False
 
     @property
     def may_run(self) -> bool:
@@ -89,10 +88,6 @@ def emit_kernel(
     return Kernel(len(bindings), bytecode.encode(sizes.instructions), launches)
 
 
-TRIGGER = "start"
-PREFETCH = False
-
-
 def _emit_entry(
     unit: Unit, entry: str, kernel: KernelFunction, stage: Stage, gpu: GpuDescription
 ) -> None:
@@ -102,19 +97,7 @@ def _emit_entry(
     ) as b:
         c = Context(b, kernel, stage.threads, gpu)
         if gpu.overlaps_launches:
-            if PREFETCH and stage.is_product:
-                for value in (kernel.arguments[i] for i in kernel.weights):
-                    size, step = (
-                        c.ix.value(value.tensor.size_bytes),
-                        c.ix.value(stage.blocks * stage.threads * 128),
-                    )
-                    with b.loop(c.global_thread * 128, b.min(size, 16 << 20), step) as offset:
-                        instructions.prefetch(b.offset(c.buffers[value], offset))
             instructions.await_earlier_kernels(b)
-            if TRIGGER == "start" or (TRIGGER == "end" and not stage.is_product):
-                instructions.let_next_kernel_start(b)
-            elif TRIGGER == "end":
-                c.near_end = lambda: instructions.let_next_kernel_start(b)
         stage.emit(c)
     # Memory that nothing writes during a launch is read through the non-coherent cache. Where
     # launches overlap, that is true only of weights.

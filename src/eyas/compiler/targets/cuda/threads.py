@@ -91,7 +91,6 @@ class Context(Evaluator):
     ) -> None:
         super().__init__(GpuIndexer(b), GpuScalars(b, MACHINE), self._report)
         self.kernel, self.threads, self.gpu = kernel, threads, gpu
-        self.near_end: Callable[[], None] = lambda: None
         (self.root,) = kernel.returned
         operands = iter(b.parameters[Parameter.OPERANDS :])
         self.buffers.update(zip([*kernel.arguments, self.root], operands, strict=False))

@@ -19,8 +19,6 @@ from eyas.compiler.targets.kernel.scalars import register_type
 from eyas.compiler.targets.kernel.values import Val
 from eyas.format.dtypes import DType
 
-Z_ORDER = True
-
 
 @dataclass(frozen=True)
 class Tile:
@@ -65,7 +63,7 @@ class TileProduct:
         self._first_row, self._first_column = first_row, first_column
         down, across = tile.rows // tile.thread_rows, tile.columns // tile.thread_columns
         # Shared memory serves twice as many lanes at once if they read the same in pairs.
-        pair = 2 if down % 2 == 0 and Z_ORDER else 1
+        pair = 2 if down % 2 == 0 else 1
         self._slice, row, self._across, member = split(c.thread, down // pair, across, pair)
         self._row = row * pair + member
         # A thread's rows and columns are spread out, so that a warp reads neighbouring ones.

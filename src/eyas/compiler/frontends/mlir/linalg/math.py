@@ -1,6 +1,7 @@
 """The math dialect, on scalars and on tensors."""
 
 import math
+from functools import partial
 from typing import Final
 
 from eyas.compiler.frontends.mlir.linalg import forms
@@ -16,23 +17,8 @@ from eyas.compiler.frontends.mlir.syntax.parser import Parser, custom_form
 from eyas.compiler.frontends.mlir.syntax.source import SourceOp
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.graph.composites import arithmetic, bits, special_functions
-from eyas.compiler.graph.composites.precision import computed_wide, widened
+from eyas.compiler.graph.composites.precision import widened
 from eyas.compiler.ir.core import Value
-from eyas.format.dtypes import DType
-
-
-def _logarithm(base: int) -> Function:
-    """Through f64, so that a power of the base in a narrower type gives a whole number."""
-
-    def function(b: GraphBuilder, x: Value) -> Value:
-        return b.convert(b.div(b.apply("log", b.convert(x, DType.F64)), math.log(base)), x.dtype)
-
-    return function
-
-
-@computed_wide
-def _multiply_add(b: GraphBuilder, x: Value, y: Value, z: Value) -> Value:
-    return b.add(b.mul(x, widened(b, y)), widened(b, z))
 
 
 def _count_trailing_zeros(b: GraphBuilder, x: Value) -> Value:
@@ -58,9 +44,9 @@ UNARY: Final[dict[str, Function]] = {
     "cbrt": special_functions.cube_root,
     "cosh": arithmetic.cosh,
     "erfc": special_functions.erfc,
-    "exp2": lambda b, x: b.apply("pow", 2, x),
-    "log10": _logarithm(10),
-    "log2": _logarithm(2),
+    "exp2": arithmetic.exp2,
+    "log10": partial(arithmetic.logarithm, base=10),
+    "log2": arithmetic.logarithm,
     "round": special_functions.round_half_away,
     "roundeven": scalar_op("round_even"),
     "rsqrt": special_functions.reciprocal_root,
@@ -85,7 +71,7 @@ _FUNCTIONS: Final[dict[str, tuple[int, Function]]] = {
     "atan2": (2, scalar_op("atan2")),
     "clampf": (3, arithmetic.clamp),
     "copysign": (2, scalar_op("copysign")),
-    "fma": (3, _multiply_add),
+    "fma": (3, scalar_op("fma")),
     "powf": (2, arithmetic.power),
 }
 

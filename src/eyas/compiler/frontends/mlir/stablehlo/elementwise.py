@@ -74,6 +74,14 @@ def _complex_minimum(b: GraphBuilder, x: Complex, y: Complex) -> Number:
     return complex_numbers.select(b, _complex_less(b, x, y), x, y)
 
 
+def _complex_exp2(b: GraphBuilder, z: Complex) -> Number:
+    return complex_functions.exp(b, Complex(b.mul(z.real, math.log(2)), b.mul(z.imag, math.log(2))))
+
+
+def _complex_log2(b: GraphBuilder, z: Complex) -> Number:
+    return partwise(lambda part: b.div(part, math.log(2)), complex_functions.log(b, z))
+
+
 def _power(b: GraphBuilder, x: Value, exponent: Value) -> Value:
     return arithmetic.power(b, x, exponent) if x.dtype.is_float else b.apply("pow", x, exponent)
 
@@ -97,12 +105,15 @@ _STABLEHLO: Final = {
     "cosine": _transcendental("cos", complex_functions.cos),
     "count_leading_zeros": _Rule(1, INTEGERS, bits.count_leading_zeros),
     "divide": _Rule(2, NUMBERS, "div", _in_double(complex_numbers.divide)),
+    "exp2": _transcendental(arithmetic.exp2, _complex_exp2),
     "exponential": _transcendental("exp", complex_functions.exp),
     "exponential_minus_one": _transcendental("expm1", complex_functions.expm1),
     "floor": _Rule(1, FLOATS, "floor"),
+    "fma": _Rule(3, FLOATS, "fma"),
     "imag": _Rule(1, FLOATS, lambda b, x: b.full(x.shape, 0, x.dtype), lambda b, z: z.imag),
     "is_finite": _Rule(1, FLOATS, special_functions.is_finite),
     "log": _transcendental("log", complex_functions.log),
+    "log2": _transcendental(arithmetic.logarithm, _complex_log2),
     "log_plus_one": _transcendental("log1p", complex_functions.log1p),
     "logistic": _transcendental("logistic", complex_functions.logistic),
     "maximum": _Rule(2, ORDERED, "max", _complex_maximum),
@@ -215,6 +226,21 @@ def _applied(b: GraphBuilder, node: Node, rule: _Rule, operands: Sequence[Number
 def elementwise(b: GraphBuilder, node: Node) -> Number:
     rule = _RULES[node.op.name]
     return _applied(b, node, rule, _aligned(b, node, rule.arity))
+
+
+@imports("@cpu_lgamma_ffi")
+def jax_log_gamma(b: GraphBuilder, node: Node) -> Number:
+    return _applied(b, node, _CHLO["lgamma"], _aligned(b, node, 1))
+
+
+@imports("@cpu_digamma_ffi")
+def jax_digamma(b: GraphBuilder, node: Node) -> Number:
+    """At a zero it is infinite, where CHLO's is NaN."""
+
+    def digamma(b: GraphBuilder, x: Value) -> Value:
+        return b.select(b.apply("eq", x, 0), b.div(-1, x), gamma_functions.digamma(b, x))
+
+    return _applied(b, node, _transcendental(digamma), _aligned(b, node, 1))
 
 
 @imports("stablehlo.clamp")
