@@ -89,3 +89,8 @@ def polygamma(b: GraphBuilder, n: Value, x: Value) -> Value:
     result = b.select(b.apply("eq", order, 0), digamma(b, wide), result)
     is_natural = b.apply("eq", order, b.apply("floor", b.apply("abs", order)))
     return b.convert(b.select(is_natural, result, math.nan), x.dtype)
+
+
+def digamma_with_infinities(b: GraphBuilder, x: Value) -> Value:
+    """At the zeros, as JAX and PyTorch have it. CHLO has NaN there."""
+    return b.select(b.apply("eq", x, 0), b.div(-1, x), digamma(b, x))

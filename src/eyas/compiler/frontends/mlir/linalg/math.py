@@ -17,8 +17,14 @@ from eyas.compiler.frontends.mlir.syntax.parser import Parser, custom_form
 from eyas.compiler.frontends.mlir.syntax.source import SourceOp
 from eyas.compiler.graph.builder import GraphBuilder
 from eyas.compiler.graph.composites import arithmetic, bits, special_functions
-from eyas.compiler.graph.composites.precision import widened
+from eyas.compiler.graph.composites.precision import computed_wide, widened
 from eyas.compiler.ir.core import Value
+
+
+@computed_wide
+def _multiply_add(b: GraphBuilder, x: Value, y: Value, z: Value) -> Value:
+    """As two ops, so that a body with it is still seen to be a contraction."""
+    return b.add(b.mul(x, widened(b, y)), widened(b, z))
 
 
 def _count_trailing_zeros(b: GraphBuilder, x: Value) -> Value:
@@ -71,7 +77,7 @@ _FUNCTIONS: Final[dict[str, tuple[int, Function]]] = {
     "atan2": (2, scalar_op("atan2")),
     "clampf": (3, arithmetic.clamp),
     "copysign": (2, scalar_op("copysign")),
-    "fma": (3, scalar_op("fma")),
+    "fma": (3, _multiply_add),
     "powf": (2, arithmetic.power),
 }
 

@@ -235,12 +235,8 @@ def jax_log_gamma(b: GraphBuilder, node: Node) -> Number:
 
 @imports("@cpu_digamma_ffi")
 def jax_digamma(b: GraphBuilder, node: Node) -> Number:
-    """At a zero it is infinite, where CHLO's is NaN."""
-
-    def digamma(b: GraphBuilder, x: Value) -> Value:
-        return b.select(b.apply("eq", x, 0), b.div(-1, x), gamma_functions.digamma(b, x))
-
-    return _applied(b, node, _transcendental(digamma), _aligned(b, node, 1))
+    rule = _transcendental(gamma_functions.digamma_with_infinities)
+    return _applied(b, node, rule, _aligned(b, node, 1))
 
 
 @imports("stablehlo.clamp")

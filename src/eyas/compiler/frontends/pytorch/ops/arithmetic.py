@@ -32,7 +32,7 @@ _COMPOSITES: Final[dict[str, Callable[[GraphBuilder, Value], Value]]] = {
     "atanh": arithmetic.atanh,
     "cosh": arithmetic.cosh,
     "sinh": arithmetic.sinh,
-    "digamma": gamma_functions.digamma,
+    "digamma": gamma_functions.digamma_with_infinities,
     "erfc": special_functions.erfc,
     "erfinv": special_functions.erf_inv,
     "lgamma": gamma_functions.log_gamma,
