@@ -72,12 +72,13 @@ class Loops(Schedule):
         return op.operands if rows >= _MANY_ROWS else ()
 
     def _gains_from_width(self) -> bool:
-        """Whether each element is a long chain of operations, on plain runs of memory."""
+        """On plain runs of memory: long chains of operations, and results that fill no register."""
         position, accesses = self._probe(self._inner)
         strides = {dims.linear_coefficient(offset, position) for offset in accesses.offsets}
         is_plain = strides <= {0, 1} and position not in dims.symbols_of(accesses.positions)
         costs = [dims.estimate(op.element_cost) for op in self.kernel.body.ops(ops.GraphOp)]
-        return is_plain and max(costs) >= LONG_CHAIN and self._has_few_ops
+        is_narrow = self._value.dtype.size_bytes < 4
+        return is_plain and (max(costs) >= LONG_CHAIN or is_narrow) and self._has_few_ops
 
     def _extent(self, axes: list[int]) -> Dim:
         return dims.product(self._value.shape[axis] for axis in axes)
