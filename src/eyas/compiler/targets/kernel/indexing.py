@@ -24,14 +24,16 @@ class Lanes:
     count: int = 1
     # Lanes that are off must not touch memory. At least one is on.
     mask: Val | None = None
+    # If known, how many are on. They are then the first ones.
+    length: int | None = None
 
     @property
     def unmasked(self) -> Lanes:
         """For scratch memory, which is padded to whole vectors."""
-        return replace(self, mask=None)
+        return replace(self, mask=None, length=None)
 
     def within(self, mask: Val) -> Lanes:
-        return replace(self, mask=mask if self.mask is None else self.mask & mask)
+        return replace(self, mask=mask if self.mask is None else self.mask & mask, length=None)
 
 
 SCALAR: Final = Lanes()
@@ -118,7 +120,10 @@ class Indexer:
             with b.when((whole_stop < stop) & (start <= whole_stop)):
                 last = self.value(extent // count * count)
                 index, lanes = self.lanes_from(last, extent, count)
-                body(index, lanes.within(self.first_lanes(self.value(extent % count), count)))
+                rest = extent % count
+                mask = self.first_lanes(self.value(rest), count)
+                length = rest if isinstance(rest, int) else None
+                body(index, replace(lanes, mask=mask, length=length))
 
     # Arithmetic
 
@@ -267,7 +272,15 @@ class Indexer:
     def store(self, value: Val, base: Val, offset: Dim, lanes: Lanes) -> None:
         b, element = self.b, value.ty.element
         value, stride = b.splat(value, lanes.count), self.stride(offset, lanes)
-        if stride == 1 or lanes.count == 1:
+        if stride == 1 and lanes.length is not None:
+            # On AMD's cores a masked store is slower than a few plain ones.
+            start = 0
+            while start < lanes.length:
+                part = range(start, start + (1 << (lanes.length - start).bit_length() - 1))
+                piece = b.shuffle(value, value, part) if len(part) > 1 else b.lane(value, start)
+                b.store(piece, self.address(base, offset + start, element))
+                start = part.stop
+        elif stride == 1 or lanes.count == 1:
             b.store(value, self.address(base, offset, element), lanes.mask)
         elif stride is not None and lanes.mask is None:
             for i in range(lanes.count):

@@ -72,13 +72,15 @@ class Loops(Schedule):
         return op.operands if rows >= _MANY_ROWS else ()
 
     def _gains_from_width(self) -> bool:
-        """On plain runs of memory: long chains of operations, and results that fill no register."""
+        """On plain runs: long chains of ops, results that fill no register, and branches."""
         position, accesses = self._probe(self._inner)
         strides = {dims.linear_coefficient(offset, position) for offset in accesses.offsets}
         is_plain = strides <= {0, 1} and position not in dims.symbols_of(accesses.positions)
         costs = [dims.estimate(op.element_cost) for op in self.kernel.body.ops(ops.GraphOp)]
         is_narrow = self._value.dtype.size_bytes < 4
-        return is_plain and (max(costs) >= LONG_CHAIN or is_narrow) and self._has_few_ops
+        is_joined = isinstance(self._value.producer, ops.Concat)
+        gains = max(costs) >= LONG_CHAIN or is_narrow or is_joined
+        return is_plain and gains and self._has_few_ops
 
     def _extent(self, axes: list[int]) -> Dim:
         return dims.product(self._value.shape[axis] for axis in axes)
